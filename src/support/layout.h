@@ -1,0 +1,30 @@
+// Questions about strided arrays that both the compiler and the runtime ask.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace tilery {
+
+struct Layout {
+  int64_t address = 0;
+  int64_t item_bytes = 0;
+  std::span<const int64_t> shape;
+  std::span<const int64_t> strides;  // In bytes.
+};
+
+enum class Overlap : uint8_t { None, Identical, Partial };
+
+// Partial means "not ruled out": interleaved views of one array, such as two columns, are told apart.
+Overlap overlap(const Layout& first, const Layout& second);
+
+// Whether two elements of one array may share memory, as in a broadcast view.
+bool overlaps_itself(const Layout& layout);
+
+// Simplifies an iteration space of `rank` axes that `arrays` arrays share. `packed` holds the shape, each array's
+// strides, and then each array's offset, which starts at zero. Unit axes are dropped; axes are flipped to run
+// forwards and sorted by falling stride, earlier arrays deciding first; and neighbours that every array walks
+// evenly are merged. The axes that remain move to the end, behind axes of extent 1 and stride 0.
+void simplify_space(int64_t* packed, int64_t rank, int64_t arrays);
+
+}  // namespace tilery

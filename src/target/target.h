@@ -1,0 +1,40 @@
+// What the compiler knows of the machine that it compiles for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tilery {
+
+enum class Backend : uint8_t { Cpu, Cuda, OpenCl };
+
+struct Target {
+  Backend backend = Backend::Cpu;
+  std::string architecture;  // "native", "x86-64", "x86-64-v3", "x86-64-v4", "sm_80", "sm_90a"; empty for OpenCL.
+  int cores = 1;             // Threads on a CPU; multiprocessors on a device.
+  int vector_bytes = 16;     // Of a register on a CPU; of the widest access on a device.
+  bool has_fma = false;
+
+  // CPUs.
+  int vector_registers = 16;
+  int smallest_masked_bytes = 0;  // The narrowest element with masked loads and stores; 0 if there are none.
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 512 << 10;
+  int64_t l3_bytes = 32 << 20;
+
+  // Devices.
+  int warp = 1;  // Threads that can exchange registers.
+  int max_group = 256;
+  int64_t shared_bytes = 32 << 10;
+  bool has_tensor_cores = false;
+  bool has_float64 = true;
+
+  bool is_device() const { return backend != Backend::Cpu; }
+};
+
+// "cpu" (this machine), "cpu:x86-64", "cpu:x86-64-v3", "cpu:x86-64-v4", "cuda:sm_NN" or "opencl". Any other name is a
+// UserError that lists these.
+Target target_named(std::string_view name);
+
+}  // namespace tilery
