@@ -109,8 +109,10 @@ class Builder {
  private:
   Op* create(Kind kind, Type type, Ops operands, Attributes attrs, Block& block);
   Op* intern(Kind kind, Type type, Ops operands, Attributes attrs);
-  Op* find(size_t hash, Kind kind, Type type, const Ops& operands, const Attributes& attrs) const;
-  Op* make_load(Kind kind, Type type, Ops operands, Attributes attrs);
+  // An equal operation that is still valid, or else a new one in `block`.
+  Op* share(Kind kind, Type type, Ops operands, Attributes attrs, Block& block);
+  Op* make_here(Kind kind, Type type, Ops operands, Attributes attrs);
+  bool unchanged_since(const Op* access) const;
   Block& home_of(Kind kind, Type type, const Ops& operands) const;
   void push(Block* block);
   void pop();
@@ -118,6 +120,8 @@ class Builder {
   Function* function_;
   std::vector<Block*> open_;
   std::unordered_multimap<size_t, Op*> interned_;
+  std::unordered_map<const Op*, Op*> last_write_;  // By array.
+  int last_unknown_write_ = -1;                    // The id of the last operation that may have changed any array.
 };
 
 // A simpler value for a pure operation, or null.

@@ -133,6 +133,17 @@ void each_attribute(Visit&& visit) {
   visit("range", &A::range), visit("lanes", &A::lanes), visit("text", &A::text);
 }
 
+// A number. Integers and bools are held extended to 64 bits; floats of every width as the bits of a double.
+struct Constant {
+  DType dtype = DType::Index;
+  int64_t bits = 0;
+
+  static Constant of_integer(DType dtype, int64_t value);  // Wraps or rounds to the type.
+  static Constant of_real(DType dtype, double value);      // Truncates or rounds to the type.
+  double real() const;
+  int64_t stored() const;  // Its bytes as memory holds them.
+};
+
 struct Op;
 using Ops = std::vector<Op*>;
 
@@ -156,6 +167,7 @@ struct Op {
   Range range;  // Of a value of type index, in every lane.
   Block* parent = nullptr;
   const Source* source = nullptr;
+  mutable std::optional<Constant> known;  // Caches hint().
 
   bool is(Kind other) const { return kind == other; }
   bool has(int trait) const { return (info(kind).traits & trait) != 0; }
@@ -164,17 +176,6 @@ struct Op {
   Block& body() const { return *regions[0]; }
   // Known before the kernel starts: constants, sizes, numeric arguments and what follows from them.
   bool invariant() const { return parent->depth == 0; }
-};
-
-// A number. Integers and bools are held extended to 64 bits; floats of every width as the bits of a double.
-struct Constant {
-  DType dtype = DType::Index;
-  int64_t bits = 0;
-
-  static Constant of_integer(DType dtype, int64_t value);  // Wraps or rounds to the type.
-  static Constant of_real(DType dtype, double value);      // Truncates or rounds to the type.
-  double real() const;
-  int64_t stored() const;  // Its bytes as memory holds them.
 };
 
 // One argument of the call that a function is compiled for.

@@ -22,4 +22,7 @@ struct Linear {
 
 Linear linear_form(Op* index);
 
+// Bounds on a sum, from its atoms' ranges and from the extents of the loops whose indices it holds.
+Range range_of(const Linear& sum);
+
 }  // namespace tilery::ir
