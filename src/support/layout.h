@@ -13,6 +13,22 @@ struct Layout {
   std::span<const int64_t> strides;  // In bytes.
 };
 
+// The addresses from an array's lowest byte to just past its highest; equal if it has no elements.
+struct Footprint {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+inline Footprint footprint(const Layout& layout) {
+  Footprint bytes{layout.address, layout.address + layout.item_bytes};
+  for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.shape[axis] == 0) return {layout.address, layout.address};
+    const int64_t reach = (layout.shape[axis] - 1) * layout.strides[axis];
+    (reach < 0 ? bytes.begin : bytes.end) += reach;
+  }
+  return bytes;
+}
+
 enum class Overlap : uint8_t { None, Identical, Partial };
 
 // Partial means "not ruled out": interleaved views of one array, such as two columns, are told apart.

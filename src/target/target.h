@@ -37,4 +37,10 @@ struct Target {
 // UserError that lists these.
 Target target_named(std::string_view name);
 
+// `architecture` is "sm_NN" or "sm_90a", and `shared_bytes` the most that one group may ask for.
+Target cuda_target(std::string_view architecture, int multiprocessors, int64_t shared_bytes);
+
+// Whether this machine has every instruction of a CPU target.
+bool host_can_run(const Target& target);
+
 }  // namespace tilery

@@ -1,0 +1,97 @@
+#include "target/target.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "support/error.h"
+#include "support/threads.h"
+
+namespace tilery {
+namespace {
+
+struct CudaModel {
+  std::string_view architecture;
+  int multiprocessors;  // Of a typical device; the driver replaces it with a real one's.
+  int shared_kib;       // What one group may ask for.
+};
+
+constexpr CudaModel kCudaModels[] = {
+    {"sm_75", 40, 64},   {"sm_80", 108, 163},  {"sm_86", 82, 99},    {"sm_87", 16, 163},   {"sm_89", 128, 99},
+    {"sm_90", 132, 227}, {"sm_90a", 132, 227}, {"sm_100", 148, 227}, {"sm_103", 148, 227}, {"sm_120", 170, 99},
+};
+
+// The x86-64 microarchitecture level, where 1 stands for everything below AVX2.
+int host_level() {
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) return 1;
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return avx512 ? 4 : 3;
+}
+
+int level_of(std::string_view architecture) {
+  if (architecture == "native") return host_level();
+  return architecture == "x86-64" ? 1 : architecture.back() - '0';
+}
+
+Target cpu(std::string_view architecture) {
+  Target target{.backend = Backend::Cpu, .architecture = std::string(architecture), .cores = thread_count()};
+  const int level = level_of(architecture);
+  if (level >= 3) {
+    target.has_fma = true;
+    target.vector_bytes = level == 4 ? 64 : 32;
+    target.vector_registers = level == 4 ? 32 : 16;
+    target.smallest_masked_bytes = level == 4 ? 1 : 4;
+  }
+  return target;
+}
+
+Target host() {
+  Target target = cpu("native");
+  // Some virtual machines report no caches.
+  const auto measure = [](int64_t& bytes, int name) {
+    if (const int64_t reported = sysconf(name); reported > 0) bytes = reported;
+  };
+  measure(target.l1_bytes, _SC_LEVEL1_DCACHE_SIZE);
+  measure(target.l2_bytes, _SC_LEVEL2_CACHE_SIZE);
+  measure(target.l3_bytes, _SC_LEVEL3_CACHE_SIZE);
+  return target;
+}
+
+}  // namespace
+
+Target cuda_target(std::string_view architecture, int multiprocessors, int64_t shared_bytes) {
+  return {.backend = Backend::Cuda,
+          .architecture = std::string(architecture),
+          .cores = multiprocessors,
+          .has_fma = true,
+          .warp = 32,
+          .max_group = 1024,
+          .shared_bytes = shared_bytes,
+          .has_tensor_cores = std::stoi(std::string(architecture.substr(3))) >= 80};
+}
+
+bool host_can_run(const Target& target) { return level_of(target.architecture) <= host_level(); }
+
+Target target_named(std::string_view name) {
+  if (name == "cpu") {
+    static const Target detected = host();
+    return detected;
+  }
+  if (name == "cpu:x86-64" || name == "cpu:x86-64-v3" || name == "cpu:x86-64-v4") return cpu(name.substr(4));
+  if (name == "opencl") return {.backend = Backend::OpenCl, .cores = 16, .has_fma = true};
+  std::string cuda_names;
+  for (const CudaModel& model : kCudaModels) {
+    if (name.starts_with("cuda:") && name.substr(5) == model.architecture) {
+      return cuda_target(model.architecture, model.multiprocessors, int64_t{model.shared_kib} << 10);
+    }
+    cuda_names += fmt::format("'cuda:{}', ", model.architecture);
+  }
+  throw UserError(ErrorKind::ValueError,
+                  fmt::format("there is no target '{}'. Choose one of 'cpu', 'cpu:x86-64', 'cpu:x86-64-v3', "
+                              "'cpu:x86-64-v4', {}or 'opencl'.",
+                              name, cuda_names));
+}
+
+}  // namespace tilery
