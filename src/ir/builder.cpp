@@ -76,10 +76,19 @@ Block& Builder::home_of(Kind kind, Type type, const Ops& operands) const {
 
 bool Builder::unchanged_since(const Op* access) const {
   const Op* array = array_of(access);
-  if (array->flag(kUnchanging)) return true;
+  if (array->flag(kUnchanging)) {
+    // What the host has read from a device is of no use to a kernel: it would make the host wait.
+    return std::none_of(open_.begin() + access->parent->depth + 1, open_.end(),
+                        [](const Block* block) { return block->owner && block->owner->is(Kind::Launch); });
+  }
   const auto write = last_write_.find(array);
-  return access->parent == &block() && access->id > last_unknown_write_ &&
-         (write == last_write_.end() || write->second->id <= access->id);
+  return access->parent == &block() && (array->is(Kind::Var) || access->id >= last_memory_effect_) &&
+         (write == last_write_.end() || access->id >= write->second.time);
+}
+
+void Builder::note_effect(Op* op, int time) {
+  if (op->has(kWrites)) last_write_[array_of(op)] = {time, op};
+  if (op->has(kEffect) || (op->has(kWrites) && array_of(op)->attrs.group != 0)) last_memory_effect_ = time;
 }
 
 Op* Builder::share(Kind kind, Type type, Ops operands, Attributes attrs, Block& block) {
@@ -107,16 +116,15 @@ Op* Builder::make_here(Kind kind, Type type, Ops operands, Attributes attrs) {
   const int traits = info(kind).traits;
   if (kind == Kind::Load) {
     const auto write = last_write_.find(operands[0]);
-    if (write != last_write_.end() && write->second->is(Kind::Store) && unchanged_since(write->second) &&
-        std::ranges::equal(subscripts_of(write->second), std::span(operands).subspan(1))) {
-      return stored_value(write->second);
+    const Op* store = write != last_write_.end() && write->second.op->is(Kind::Store) ? write->second.op : nullptr;
+    if (store && unchanged_since(store) && std::ranges::equal(subscripts_of(store), std::span(operands).subspan(1))) {
+      return stored_value(store);
     }
   }
   if (traits == kReads || traits == kFails) return share(kind, type, std::move(operands), std::move(attrs), block());
   Op* op = create(kind, type, std::move(operands), std::move(attrs), block());
   block().ops.push_back(op);
-  if (op->has(kWrites)) last_write_[array_of(op)] = op;
-  if (op->has(kEffect) || (op->has(kWrites) && array_of(op)->attrs.group != 0)) last_unknown_write_ = op->id;
+  note_effect(op, op->id);
   return op;
 }
 
@@ -257,6 +265,11 @@ void Builder::update(Kind combiner, Op* array, Op* value, const Ops& subscripts,
   make(Kind::Update, {}, std::move(operands), {.flags = flags, .combiner = combiner});
 }
 
+void Builder::combine_into(Kind combiner, Op* array, Op* value, const Ops& subscripts) {
+  Op* old = cast(load(array, subscripts), value->dtype());
+  store(array, cast(apply(combiner, {old, value}), array->dtype()), subscripts);
+}
+
 Op* Builder::begin(Kind kind, Type type, Ops operands, Attributes attrs) {
   Op* op = create(kind, type, std::move(operands), std::move(attrs), block());
   for (int region = 0; region < info(kind).regions; ++region) op->regions.push_back(function_->new_block(op, &block()));
@@ -279,7 +292,7 @@ Op* Builder::end() {
   pop();
   block().ops.push_back(op);
   // Loads that were placed before it while it was being built are newer than its writes, yet stale.
-  if (op->type.form == Form::Void || op->is(Kind::Attempt)) last_unknown_write_ = function_->op_count() - 1;
+  for (const Block* region : op->regions) walk(*region, [&](Op* inner) { note_effect(inner, function_->op_count()); });
   return op;
 }
 
@@ -299,6 +312,7 @@ void Builder::loops(std::span<Op* const> extents, Mode mode, const std::function
     loop(extents[indices.size()], mode, [&](Op* i) {
       indices.push_back(i);
       nest();
+      indices.pop_back();
     });
   };
   nest();

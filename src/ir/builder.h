@@ -77,6 +77,9 @@ class Builder {
   void store(Op* array, Op* value, const Ops& subscripts = {});
   void update(Kind combiner, Op* array, Op* value, const Ops& subscripts = {}, int flags = 0);
 
+  // What an Update that is not atomic does.
+  void combine_into(Kind combiner, Op* array, Op* value, const Ops& subscripts = {});
+
   // Starts an operation with regions and enters the first. It joins its block at end(), so what is hoisted or built
   // through Outside in the meantime comes before it.
   Op* begin(Kind kind, Type type, Ops operands, Attributes attrs = {});
@@ -113,6 +116,7 @@ class Builder {
   Op* share(Kind kind, Type type, Ops operands, Attributes attrs, Block& block);
   Op* make_here(Kind kind, Type type, Ops operands, Attributes attrs);
   bool unchanged_since(const Op* access) const;
+  void note_effect(Op* op, int time);
   Block& home_of(Kind kind, Type type, const Ops& operands) const;
   void push(Block* block);
   void pop();
@@ -120,8 +124,12 @@ class Builder {
   Function* function_;
   std::vector<Block*> open_;
   std::unordered_multimap<size_t, Op*> interned_;
-  std::unordered_map<const Op*, Op*> last_write_;  // By array.
-  int last_unknown_write_ = -1;                    // The id of the last operation that may have changed any array.
+  struct Write {
+    int time;  // No operation with a lower id has seen it.
+    Op* op;
+  };
+  std::unordered_map<const Op*, Write> last_write_;  // By array.
+  int last_memory_effect_ = 0;                       // The same for what may change any array but a Var.
 };
 
 // A simpler value for a pure operation, or null.

@@ -21,6 +21,71 @@ Pass prove_bounds;
 // element become kAtomic. A Serial For becomes Parallel where that is proven the same.
 Pass resolve_races;
 
+// Turns each Tile into a For over intervals of a chosen size. Unless it is pinned, a tile may be as large as its
+// extent: that leaves whole-array operations, which later passes tile for the target, and is chosen where it needs no
+// temporary larger than the arguments.
+Pass choose_tiles;
+
+// Turns a local array that is only ever overwritten whole, in the block that declares it, into a series of tensors.
+//   acc = tensor {0}; each { update acc, t }   =>   acc0 = tensor {0}; acc1 = tensor {acc0 + t}
+Pass promote_arrays;
+
+// To the loop stage. Each tensor is either evaluated where it is read, in the outermost loop that has its indices, or
+// given memory because of a hazard or because evaluating it again would cost more. No Array loop is empty.
+//   m = tensor(i) {reduce(k) x[i, k]}; each(i, j) {y[i, j] = x[i, j] - m[i]}
+//   =>   for i { var m; for k { update m, x[i, k] }; for j { y[i, j] = x[i, j] - m } }
+Pass fuse;
+
+// To the flat stage: subscripts become offsets, and a Subscript becomes a Check. An array declared in a loop is padded
+// to a size that does not depend on the loop.
+Pass flatten;
+
+// Merges neighbouring Array loops that every access walks evenly. Where strides are only known at launch, the space
+// is simplified then, and walked by indexers.
+Pass simplify_spaces;
+
+// Leaves no Contract: products of matrices are tiled for the target (contraction.h); the rest become reductions.
+Pass lower_contractions;
+
+// Unrolls loops over small constant extents, so that lanes can run across the loop around them.
+Pass unroll_small_loops;
+
+// Turns small local arrays into one Var per element.
+Pass scalarise;
+
+// Merges independent innermost loops over one extent that read the same array.
+Pass merge_loops;
+
+// Where the loops over one row compute a value again, the first keeps it in a local array for the others.
+//   for k { s += exp(x[k]) }; for j { y[j] = exp(x[j]) / s }
+//   =>   for k { e[k] = exp(x[k]); s += e[k] }; for j { y[j] = e[j] / s }
+Pass reuse_rows;
+
+// Exposes the parallelism of long reductions: pieces reduce into partial results, which are then combined in a fixed
+// order. A parallel loop with a few long iterations becomes Serial, so that the loops in it get the threads.
+Pass split_reductions;
+
+// Marks divisions and functions whose results are only kept in 16 bits, and hoists the reciprocals of divisors there.
+Pass relax_half_results;
+
+// CPUs: outermost parallel loops become Tasks, one parallel loop on each path gets Lanes, and the rest are Serial.
+Pass schedule_threads;
+
+// Devices: everything that touches device memory, but for lone Loads, moves into Launches.
+Pass map_to_device;
+
+// Devices: a kernel reads for itself what the host would otherwise wait for only to pass it on.
+Pass sink_device_reads;
+
+// Runs each Lanes loop on vectors, with masks for its tail and for divergent control flow.
+Pass vectorise;
+
+// To the lane stage: no Update remains, and each Alloc is on the stack or is freed after its last use.
+Pass lower_memory;
+
+// a * b + c in one rounding, but never in a difference of two products.
+Pass fuse_multiply_add;
+
 // Spells what back ends lack in terms of what they have: FloorDiv, Mod and, on a CPU, inline exp, log and tanh.
 // Works on any number of lanes.
 Pass expand_math;
