@@ -1,0 +1,63 @@
+// NumPy's // and %, which round towards minus infinity, from C's, which truncate.
+#include <bit>
+
+#include "transform/expand/expansions.h"
+
+namespace tilery::transform {
+namespace {
+
+using namespace ir;
+
+Op* divide_integers(Builder& b, bool wants_quotient, Op* x, Op* y) {
+  const Type type = x->type;
+  const auto number = [&](int64_t value) { return b.integer(type, value); };
+  if (y->is(Kind::Const) && y->attrs.bits > 0 && std::has_single_bit(static_cast<uint64_t>(y->attrs.bits))) {
+    return wants_quotient ? b.apply(Kind::Shr, {x, number(std::countr_zero(static_cast<uint64_t>(y->attrs.bits)))})
+                          : b.both(x, number(y->attrs.bits - 1));
+  }
+  const bool x_may_be_negative = is_signed(type.dtype) && x->range.low < 0;
+  const bool y_may_be_negative = is_signed(type.dtype) && (y->is(Kind::Const) ? y->attrs.bits : y->range.low) < 0;
+  const bool y_is_positive = type.dtype == DType::Index && y->range.low > 0;
+
+  // Dividing by zero traps, as does dividing the least integer by minus one.
+  Op* by_zero = y_is_positive ? b.boolean(false) : b.eq(y, number(0));
+  Op* by_minus_one = y_may_be_negative ? b.eq(y, number(-1)) : b.boolean(false);
+  Op* safe = y_may_be_negative || is_unsigned(type.dtype) ? b.select(b.either(by_zero, by_minus_one), number(1), y)
+                                                          : b.max(y, number(1));
+  Op* quotient = b.apply(Kind::Div, {x, safe});
+  Op* rest = b.apply(Kind::Rem, {x, safe});
+  if (x_may_be_negative || y_may_be_negative) {
+    Op* signs_differ = y_may_be_negative ? b.both(b.ne(rest, number(0)), b.lt(b.apply(Kind::Xor, {rest, y}), number(0)))
+                                         : b.lt(rest, number(0));
+    quotient = b.select(signs_differ, b.add(quotient, -1), quotient);
+    rest = b.select(signs_differ, b.add(rest, y), rest);
+  }
+  if (!wants_quotient) return rest;
+  return b.select(by_zero, number(0), b.select(by_minus_one, b.apply(Kind::Neg, {x}), quotient));
+}
+
+// The remainder is exact, so the quotient is derived from it, and then moved to the nearest whole number.
+Op* divide_floats(Builder& b, bool wants_quotient, Op* x, Op* y) {
+  Op* zero = b.real(x->type, 0);
+  Op* one = b.real(x->type, 1);
+  Op* rest = b.apply(Kind::Rem, {x, y});
+  Op* is_exact = b.eq(rest, zero);
+  Op* signs_differ = b.both(b.invert(is_exact), b.apply(Kind::Xor, {b.lt(y, zero), b.lt(rest, zero)}));
+  if (!wants_quotient) {
+    return b.select(is_exact, b.apply(Kind::CopySign, {zero, y}), b.select(signs_differ, b.add(rest, y), rest));
+  }
+  Op* truncated = b.apply(Kind::Div, {b.sub(x, rest), y});
+  Op* quotient = b.select(signs_differ, b.sub(truncated, one), truncated);
+  Op* below = b.apply(Kind::Floor, {quotient});
+  Op* whole = b.select(b.lt(b.real(x->type, 0.5), b.sub(quotient, below)), b.add(below, one), below);
+  Op* plain = b.apply(Kind::Div, {x, y});
+  return b.select(b.eq(y, zero), plain, b.select(b.eq(quotient, zero), b.apply(Kind::CopySign, {zero, plain}), whole));
+}
+
+}  // namespace
+
+Op* expand_division(Builder& b, Kind kind, Op* x, Op* y) {
+  return (is_float(x->dtype()) ? divide_floats : divide_integers)(b, kind == Kind::FloorDiv, x, y);
+}
+
+}  // namespace tilery::transform

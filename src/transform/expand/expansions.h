@@ -1,0 +1,26 @@
+// Operations written in terms of simpler ones, for expand_math. All work on any number of lanes.
+#pragma once
+
+#include "ir/builder.h"
+#include "target/target.h"
+
+namespace tilery::transform {
+
+// FloorDiv or Mod.
+ir::Op* expand_division(ir::Builder& b, ir::Kind kind, ir::Op* x, ir::Op* y);
+
+// Leaves only these casts to a back end: floats become integers of 32 or 64 signed bits, and 16-bit floats meet only
+// float32, where the processor that computes `x` converts them itself.
+ir::Op* expand_cast(ir::Builder& b, const Target& target, ir::Op* x, DType to);
+
+// Exp, Log or Tanh, within 4 ULP.
+ir::Op* expand_function(ir::Builder& b, const Target& target, ir::Kind kind, ir::Op* x);
+
+// An Atomic that the target has, or else a loop around CompareSwap. `offset` is empty for a Var.
+ir::Op* expand_atomic(ir::Builder& b, const Target& target, ir::Kind combiner, ir::Op* array, ir::Op* value,
+                      const ir::Ops& offset);
+
+// Whether a device computes or owns this, rather than the host.
+bool is_in_launch(const ir::Op* op);
+
+}  // namespace tilery::transform
