@@ -91,19 +91,15 @@ class Emitter {
     using enum ir::Kind;
     if (op.has(ir::kLanewise)) return spell_lanewise(op);
     switch (op.kind) {
-      case Assume:
-        return value(op.operands[0], held(&op));
-      case Splat:
-        return broadcast(convert(value(op.operands[0]), held(op.operands[0]), held(&op)), op.type.lanes);
-      case Iota:
-        return iota(held(&op), op.type.lanes);
+      case Assume: return value(op.operands[0], held(&op));
+      case Splat: return broadcast(convert(value(op.operands[0]), held(op.operands[0]), held(&op)), op.type.lanes);
+      case Iota: return iota(held(&op), op.type.lanes);
       case Shuffle: {
         std::vector<Value> vectors;
         for (const ir::Op* operand : op.operands) vectors.push_back(value(operand, held(&op)));
         return shuffle(vectors, op.attrs.lanes);
       }
-      case Var:
-        return variable(ir::value_type(widest(op.dtype()), op.type.lanes));
+      case Var: return variable(ir::value_type(widest(op.dtype()), op.type.lanes));
       case Load:
       case LoadLanes:
         if (op.operands[0]->is(Var)) {
@@ -118,8 +114,7 @@ class Emitter {
           store(access_of(op, op.operands[1]->type, 2), wide_value(op.operands[1]));
         }
         return {};
-      default:
-        return other(op);
+      default: return other(op);
     }
   }
 
@@ -147,6 +142,10 @@ class Emitter {
       operands.push_back(value(each, each->dtype() == DType::Index ? operand : each->dtype()));
     }
     const DType result = op.has(ir::kSameType) || op.is(Select) ? operand : widest(op.dtype());
+    // Unsigned division is cheaper, above all by a constant.
+    if ((op.is(Div) || op.is(Rem)) && op.operands[0]->range.low >= 0 && last->range.low >= 0) {
+      operand = unsigned_of_size(bytes_of(operand));
+    }
     return convert(lanewise({op, operand, result, wraps}, operands), result, held(&op));
   }
 

@@ -24,8 +24,9 @@ class Arithmetic {
 
   Value* build() {
     if (op_.is(Kind::Select)) return b.CreateSelect(operands_[0], operands_[1], operands_[2]);
-    if (op_.is(Kind::Bitcast)) return b.CreateBitCast(operands_[0], type(operation_.result));
-    if (op_.is(Kind::Cast)) return cast(operands_[0], operation_.operand, operation_.result);
+    const bool has_bool = operation_.operand == DType::Bool || operation_.result == DType::Bool;
+    if (op_.is(Kind::Bitcast) && !has_bool) return b.CreateBitCast(operands_[0], type(operation_.result));
+    if (op_.is(Kind::Cast) || op_.is(Kind::Bitcast)) return cast(operands_[0], operation_.operand, operation_.result);
     if (op_.has(ir::kGivesBool)) return b.CreateCmp(predicate(), operands_[0], operands_[1]);
     return is_float(operation_.operand) ? on_floats() : on_integers();
   }
@@ -152,7 +153,8 @@ class Arithmetic {
     llvm::SmallVector<llvm::Type*, 5> types;
     for (const Value* argument : arguments) types.push_back(argument->getType());
     auto* signature = llvm::FunctionType::get(types[0], types, false);
-    llvm::CallInst* result = b.CreateCall(b.GetInsertBlock()->getModule()->getOrInsertFunction(name, signature), arguments);
+    llvm::CallInst* result =
+        b.CreateCall(b.GetInsertBlock()->getModule()->getOrInsertFunction(name, signature), arguments);
     result->setDoesNotAccessMemory();
     return result;
   }
@@ -163,7 +165,8 @@ class Arithmetic {
     const int width = single ? 16 : 8;
     return in_pieces(operands_, width, [&](Values arguments) {
       constexpr int kCurrentRounding = 4;
-      arguments.append({arguments[0], llvm::Constant::getAllOnesValue(b.getIntNTy(width)), b.getInt32(kCurrentRounding)});
+      arguments.append(
+          {arguments[0], llvm::Constant::getAllOnesValue(b.getIntNTy(width)), b.getInt32(kCurrentRounding)});
       return call(fmt::format("llvm.x86.avx512.mask.scalef.{}.512", single ? "ps" : "pd"), arguments);
     });
   }
@@ -186,8 +189,8 @@ class Arithmetic {
 
   Value* call_library() {
     // SLEEF's versions of these give infinity for large arguments whose results are finite.
-    const bool overflows_early = op_.is(Kind::Sinh) || op_.is(Kind::Cosh) || op_.is(Kind::Asinh) ||
-                                 op_.is(Kind::Acosh) || op_.is(Kind::Log1p);
+    const bool overflows_early =
+        op_.is(Kind::Sinh) || op_.is(Kind::Cosh) || op_.is(Kind::Asinh) || op_.is(Kind::Acosh) || op_.is(Kind::Log1p);
     if (op_.type.lanes == 1 || (overflows_early && operation_.operand == DType::F64)) {
       return call_libm(info(op_.kind).spelling);
     }
@@ -218,7 +221,8 @@ int lanes_of(const Value* value) {
 Value* build_shuffle(llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> vectors, llvm::ArrayRef<int> lanes) {
   const int width = lanes_of(vectors[0]);
   const int count = static_cast<int>(lanes.size());
-  if (count == 1) return width == 1 ? vectors[lanes[0]] : b.CreateExtractElement(vectors[lanes[0] / width], lanes[0] % width);
+  if (count == 1)
+    return width == 1 ? vectors[lanes[0]] : b.CreateExtractElement(vectors[lanes[0] / width], lanes[0] % width);
   if (width == 1) {
     Value* result = llvm::PoisonValue::get(with_lanes(vectors[0]->getType(), count));
     for (int lane = 0; lane < count; ++lane) result = b.CreateInsertElement(result, vectors[lanes[lane]], lane);

@@ -62,7 +62,9 @@ std::unique_ptr<llvm::TargetMachine> new_machine(const Target& target) {
 
 HostFeatures features_of(const llvm::TargetMachine& machine, const Target& target) {
   const auto has = [&](const char* features) { return machine.getMCSubtargetInfo()->checkFeatures(features); };
-  return {.vector_bytes = has("+avx512f") ? 64 : has("+avx2,+fma") ? 32 : 16,
+  return {.vector_bytes = has("+avx512f")     ? 64
+                          : has("+avx2,+fma") ? 32
+                                              : 16,
           .has_fma = target.has_fma && has("+fma,+f16c"),
           .arrays_on_device = target.is_device()};
 }
@@ -98,7 +100,8 @@ std::string host_code(const ir::Function& function, const Target& target, HostOu
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
   add_optimisations(passes);
   if (output != HostOutput::LlvmIr) {
-    const auto kind = output == HostOutput::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    const auto kind =
+        output == HostOutput::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
     expect(!machine->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM cannot write code for this processor");
   }
   passes.run(module);
@@ -108,7 +111,8 @@ std::string host_code(const ir::Function& function, const Target& target, HostOu
 
 std::string host_identity(const Target& target) {
   const Processor processor = processor_of(target);
-  return "LLVM " LLVM_VERSION_STRING " " + llvm::sys::getProcessTriple() + " " + processor.name + " " + processor.features;
+  return "LLVM " LLVM_VERSION_STRING " " + llvm::sys::getProcessTriple() + " " + processor.name + " " +
+         processor.features;
 }
 
 }  // namespace tilery::codegen

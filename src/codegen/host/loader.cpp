@@ -28,7 +28,8 @@ T checked(llvm::Expected<T> result) {
 }
 
 // Finds a library by a function of its own, since a wheel renames the libraries that it bundles.
-llvm::sys::DynamicLibrary library_with(double (*function)(double)) {
+template <class Result>
+llvm::sys::DynamicLibrary library_with(Result (*function)(double)) {
   Dl_info found{};
   expect(dladdr(reinterpret_cast<void*>(function), &found) != 0, "a maths library is not loaded");
   return llvm::sys::DynamicLibrary::getPermanentLibrary(found.dli_fname);

@@ -51,7 +51,9 @@ class HostEmitter final : public Emitter<Value*> {
 
   llvm::Type* type_of(DType dtype, int lanes = 1) { return llvm_type(b.getContext(), dtype, lanes); }
   llvm::Type* type_of(ir::Type type) { return type_of(type.dtype, type.lanes); }
-  llvm::Type* stored_type(DType dtype, int lanes = 1) { return type_of(dtype == DType::Bool ? DType::U8 : dtype, lanes); }
+  llvm::Type* stored_type(DType dtype, int lanes = 1) {
+    return type_of(dtype == DType::Bool ? DType::U8 : dtype, lanes);
+  }
   Value* from_stored(Value* stored, DType dtype) { return dtype == DType::Bool ? b.CreateIsNotNull(stored) : stored; }
   Value* to_stored(Value* value, DType dtype) {
     return dtype == DType::Bool ? b.CreateZExt(value, stored_type(dtype, lanes_of(value))) : value;
@@ -121,10 +123,13 @@ class HostEmitter final : public Emitter<Value*> {
   void write_variable(Value* const& variable, Value* const& value) override { b.CreateStore(value, variable); }
 
   Value* address(const Op* array, const Op* offset) {
-    return b.CreateGEP(array->flag(ir::kByteStrides) ? b.getInt8Ty() : stored_type(array->dtype()), value(array), value(offset));
+    return b.CreateGEP(array->flag(ir::kByteStrides) ? b.getInt8Ty() : stored_type(array->dtype()), value(array),
+                       value(offset));
   }
 
-  bool on_device(const Op* array) const { return features_.arrays_on_device && !is_alloc_in(*array, ir::Space::Private); }
+  bool on_device(const Op* array) const {
+    return features_.arrays_on_device && !is_alloc_in(*array, ir::Space::Private);
+  }
 
   Value* load(const Access& access) override {
     llvm::Type* type = stored_type(access.type.dtype, access.type.lanes);
@@ -142,7 +147,8 @@ class HostEmitter final : public Emitter<Value*> {
     } else if (access.gathers()) {
       loaded = b.CreateMaskedGather(type, from, alignment, mask, zero);
     } else if (mask != nullptr) {
-      loaded = b.CreateBitCast(b.CreateMaskedLoad(as_vector(zero)->getType(), from, alignment, as_vector(mask), as_vector(zero)), type);
+      loaded = b.CreateBitCast(
+          b.CreateMaskedLoad(as_vector(zero)->getType(), from, alignment, as_vector(mask), as_vector(zero)), type);
     } else {
       loaded = b.CreateAlignedLoad(type, from, alignment);
     }
@@ -169,7 +175,8 @@ class HostEmitter final : public Emitter<Value*> {
   }
 
   Value* as_vector(Value* value) {
-    return value->getType()->isVectorTy() ? value : b.CreateBitCast(value, llvm::FixedVectorType::get(value->getType(), 1));
+    return value->getType()->isVectorTy() ? value
+                                          : b.CreateBitCast(value, llvm::FixedVectorType::get(value->getType(), 1));
   }
 
   static llvm::AtomicRMWInst::BinOp atomic_operation(Kind combiner, bool sign) {
@@ -196,9 +203,11 @@ class HostEmitter final : public Emitter<Value*> {
     const llvm::Align alignment(bytes_of(array->dtype()));
     Value* first = wide_value(op.operands[1]);
     if (op.is(Kind::Atomic)) {
-      return b.CreateAtomicRMW(atomic_operation(op.attrs.combiner, is_signed(op.dtype())), element, first, alignment, kRelaxed);
+      return b.CreateAtomicRMW(atomic_operation(op.attrs.combiner, is_signed(op.dtype())), element, first, alignment,
+                               kRelaxed);
     }
-    return b.CreateExtractValue(b.CreateAtomicCmpXchg(element, first, value(op.operands[2]), alignment, kRelaxed, kRelaxed), 0);
+    return b.CreateExtractValue(
+        b.CreateAtomicCmpXchg(element, first, value(op.operands[2]), alignment, kRelaxed, kRelaxed), 0);
   }
 
   Value* allocate(const Op& op) {
@@ -215,7 +224,8 @@ class HostEmitter final : public Emitter<Value*> {
                                   b.CreateMul(count, b.getInt64(bytes_of(op.dtype()))), b.getInt64(kMost));
     Value* memory = op.attrs.space == ir::Space::Heap
                         ? call_runtime(offsetof(TyRuntime, allocate), b.getPtrTy(), {call_, bytes})
-                        : call_runtime(offsetof(TyRuntime, allocate_output), b.getPtrTy(), {call_, b.getInt64(op.attrs.slot), bytes});
+                        : call_runtime(offsetof(TyRuntime, allocate_output), b.getPtrTy(),
+                                       {call_, b.getInt64(op.attrs.slot), bytes});
     require(b.CreateIsNotNull(memory), [&] { return b.getInt32(TY_OUT_OF_MEMORY); });
     return memory;
   }
@@ -227,7 +237,8 @@ class HostEmitter final : public Emitter<Value*> {
     const size_t rank = is_number ? 0 : (op.operands.size() - 2) / 2;
     for (size_t axis = 0; axis < rank; ++axis) {
       b.CreateStore(value(op.operands[2 + axis]), at(result, offsetof(TyResult, shape) + axis * sizeof(int64_t)));
-      b.CreateStore(value(op.operands[2 + rank + axis]), at(result, offsetof(TyResult, strides) + axis * sizeof(int64_t)));
+      b.CreateStore(value(op.operands[2 + rank + axis]),
+                    at(result, offsetof(TyResult, strides) + axis * sizeof(int64_t)));
     }
   }
 
@@ -365,7 +376,8 @@ class HostEmitter final : public Emitter<Value*> {
     Value* packed = on_stack(layout);
     for (unsigned i = 0; i < values.size(); ++i) b.CreateStore(values[i], b.CreateStructGEP(layout, packed, i));
 
-    auto* signature = llvm::FunctionType::get(b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
+    auto* signature =
+        llvm::FunctionType::get(b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
     auto* task = llvm::Function::Create(signature, llvm::Function::InternalLinkage, "task", function_->getParent());
     HostEmitter(source_, numbering_, features_, task).emit_task(op.body(), captures, layout);
 
@@ -402,7 +414,8 @@ class HostEmitter final : public Emitter<Value*> {
       case Kind::Address: return argument_field(op, offsetof(TyArgument, data), b.getInt64Ty());
       case Kind::Param: return argument_field(op, offsetof(TyArgument, data), b.getPtrTy());
       case Kind::Overlap:
-        return call_runtime(offsetof(TyRuntime, overlap), b.getInt64Ty(), {call_, b.getInt64(op.attrs.param), b.getInt64(op.attrs.other)});
+        return call_runtime(offsetof(TyRuntime, overlap), b.getInt64Ty(),
+                            {call_, b.getInt64(op.attrs.param), b.getInt64(op.attrs.other)});
       case Kind::Alloc: return allocate(op);
       case Kind::Atomic:
       case Kind::CompareSwap: return atomic(op);
@@ -456,7 +469,8 @@ class HostEmitter final : public Emitter<Value*> {
 
 void build_host_module(const ir::Function& function, const HostFeatures& features, llvm::Module& module) {
   llvm::LLVMContext& context = module.getContext();
-  auto* signature = llvm::FunctionType::get(llvm::Type::getInt32Ty(context), {llvm::PointerType::get(context, 0)}, false);
+  auto* signature =
+      llvm::FunctionType::get(llvm::Type::getInt32Ty(context), {llvm::PointerType::get(context, 0)}, false);
   auto* entry = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, kEntrySymbol, module);
   HostEmitter(function, Numbering(function), features, entry).emit_entry();
 }

@@ -9,9 +9,11 @@ using namespace ir;
 bool is_native(const Target& target, Kind combiner, DType dtype) {
   if (is_float(dtype)) return target.backend == Backend::Cuda && combiner == Kind::Add && !is_half(dtype);
   const bool is_common = combiner == Kind::None || combiner == Kind::Add || combiner == Kind::Min ||
-                         combiner == Kind::Max || combiner == Kind::And || combiner == Kind::Or || combiner == Kind::Xor;
+                         combiner == Kind::Max || combiner == Kind::And || combiner == Kind::Or ||
+                         combiner == Kind::Xor;
   if (!is_common || !is_integer(dtype)) return false;
-  return target.backend == Backend::Cpu || bytes_of(dtype) == 4 || (bytes_of(dtype) == 8 && target.backend == Backend::Cuda);
+  return target.backend == Backend::Cpu || bytes_of(dtype) == 4 ||
+         (bytes_of(dtype) == 8 && target.backend == Backend::Cuda);
 }
 
 struct AtomicUpdate {
@@ -59,8 +61,9 @@ struct AtomicUpdate {
   // CUDA's float32 addition flushes subnormals, which cannot change a sum that has a term as large as this.
   Op* native_unless_tiny() const {
     Op* before = b.var(value->type);
-    b.when(b.lt(b.apply(Kind::Abs, {value}), b.real(value->type, 0x1p-100)), [&] { b.store(before, by_swapping()); },
-           [&] { b.store(before, native()); });
+    b.when(
+        b.lt(b.apply(Kind::Abs, {value}), b.real(value->type, 0x1p-100)), [&] { b.store(before, by_swapping()); },
+        [&] { b.store(before, native()); });
     return b.load(before);
   }
 };

@@ -70,10 +70,11 @@ Op* to_integer(Builder& b, Op* x, DType to) {
   return b.apply(Kind::Xor, {rest, shift_left(b, b.cast(is_large, to), 63)});
 }
 
-// x86's conversion to bfloat16 flushes subnormals, and every processor with FMA has the ones for float16.
+// x86's conversion to bfloat16 flushes subnormals, and every processor with FMA has the ones for float16. GPUs
+// gained theirs with tensor cores; widening bfloat16 is best left a shift.
 bool converts_natively(const Target& target, const Op* x, DType half) {
   if (target.backend == Backend::Cpu) return target.has_fma && half == DType::F16;
-  return target.backend == Backend::Cuda && is_in_launch(x);
+  return target.has_tensor_cores && x->dtype() != DType::BF16 && is_in_launch(x);
 }
 
 }  // namespace
@@ -81,7 +82,8 @@ bool converts_natively(const Target& target, const Op* x, DType half) {
 Op* expand_cast(Builder& b, const Target& target, Op* x, DType to) {
   if (x->dtype() == to || x->is(Kind::Const)) return b.cast(x, to);
   if (is_half(x->dtype())) {
-    return expand_cast(b, target, converts_natively(target, x, x->dtype()) ? b.cast(x, DType::F32) : widen_half(b, x), to);
+    return expand_cast(b, target, converts_natively(target, x, x->dtype()) ? b.cast(x, DType::F32) : widen_half(b, x),
+                       to);
   }
   if (is_half(to)) {
     Op* single = x->dtype() == DType::F64 ? round_to_odd(b, x) : b.cast(x, DType::F32);

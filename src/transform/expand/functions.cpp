@@ -11,12 +11,28 @@ namespace {
 using namespace ir;
 
 // From tools/fit_polynomials.py, lowest power first, with the relative error that each leaves.
-constexpr std::array kExp32{0.9999997053740516, 0.49999145994492783, 0.16667640140602413, 0.041898411304743276, 0.008290234522253616};  // 9.2e-08
-constexpr std::array kExp64{1.0, 0.5000000000000012, 0.1666666666666621, 0.041666666666516625, 0.008333333333551438, 0.0013888888946700755, 0.00019841269434355178, 2.4801490246271054e-05, 2.7557627927198337e-06, 2.763118280795376e-07, 2.499131487164324e-08};  // 3.4e-18
-constexpr std::array kExpm1_32{0.49999998143682395, 0.16666543155843663, 0.04166720181555334, 0.008366583358138968, 0.0013882515106456222};  // 1.3e-08
-constexpr std::array kExpm1_64{0.5000000000000006, 0.16666666666666588, 0.0416666666665761, 0.00833333333338996, 0.001388888893179841, 0.00019841269718343766, 2.4801504974497217e-05, 2.7557407857943007e-06, 2.762616326371426e-07, 2.5053780695336983e-08};  // 1.8e-17
+constexpr std::array kExp32{0.9999997053740516, 0.49999145994492783, 0.16667640140602413, 0.041898411304743276,
+                            0.008290234522253616};  // 9.2e-08
+constexpr std::array kExp64{1.0,
+                            0.5000000000000012,
+                            0.1666666666666621,
+                            0.041666666666516625,
+                            0.008333333333551438,
+                            0.0013888888946700755,
+                            0.00019841269434355178,
+                            2.4801490246271054e-05,
+                            2.7557627927198337e-06,
+                            2.763118280795376e-07,
+                            2.499131487164324e-08};  // 3.4e-18
+constexpr std::array kExpm1_32{0.49999998143682395, 0.16666543155843663, 0.04166720181555334, 0.008366583358138968,
+                               0.0013882515106456222};  // 1.3e-08
+constexpr std::array kExpm1_64{0.5000000000000006,     0.16666666666666588,    0.0416666666665761,
+                               0.00833333333338996,    0.001388888893179841,   0.00019841269718343766,
+                               2.4801504974497217e-05, 2.7557407857943007e-06, 2.762616326371426e-07,
+                               2.5053780695336983e-08};                                    // 1.8e-17
 constexpr std::array kLog32{0.666667767255554, 0.39977494418625004, 0.29873107293223244};  // 8.1e-10
-constexpr std::array kLog64{0.6666666666666734, 0.39999999999411046, 0.28571428743274224, 0.22222198474719596, 0.1818356980976884, 0.1531390135408866, 0.1479752764322964};  // 1.2e-18
+constexpr std::array kLog64{0.6666666666666734, 0.39999999999411046, 0.28571428743274224, 0.22222198474719596,
+                            0.1818356980976884, 0.1531390135408866,  0.1479752764322964};  // 1.2e-18
 
 struct Format {
   DType bits;
@@ -32,8 +48,10 @@ struct Format {
   std::span<const double> log;    // (2 atanh(s) - 2 s) / s^3, in powers of s^2
 };
 
-constexpr Format kSingle{DType::U32, 23, 127, 0x1.62e4p-1, 1.4286068203094173e-06, -105, 89, 10, kExp32, kExpm1_32, kLog32};
-constexpr Format kDouble{DType::U64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, -746, 710, 20, kExp64, kExpm1_64, kLog64};
+constexpr Format kSingle{DType::U32, 23,     127,       0x1.62e4p-1, 1.4286068203094173e-06, -105, 89,
+                         10,         kExp32, kExpm1_32, kLog32};
+constexpr Format kDouble{DType::U64, 52,     1023,      0x1.62e42feep-1, 1.9082149292705877e-10, -746, 710,
+                         20,         kExp64, kExpm1_64, kLog64};
 
 class Functions {
  public:
@@ -64,7 +82,8 @@ class Functions {
     return b.apply(Kind::CopySign, {b.apply(Kind::Div, {q, b.add(q, real(2))}), x});
   }
 
-  // log(x) = n ln 2 + 2 atanh(s), where x = 2^n (1 + f), 1 + f lies within a factor sqrt(2) of one, and s = f / (2 + f).
+  // log(x) = n ln 2 + 2 atanh(s), where x = 2^n (1 + f), 1 + f lies within a factor sqrt(2) of one, and s = f / (2 +
+  // f).
   Op* log(Op* x) {
     const double unit = std::ldexp(1, format_.fraction);
     Op* is_subnormal = b.lt(x, real(std::ldexp(1, 1 - format_.bias)));
@@ -74,7 +93,8 @@ class Functions {
     Op* fraction = b.both(shifted, b.integer(shifted->type, (int64_t{1} << format_.fraction) - 1));
     Op* f = b.sub(from_bits(b.add(fraction, least)), real(1));
     Op* exponent = from_bits(b.either(shift(Kind::Shr, shifted, format_.fraction), bits(real(unit))));
-    Op* n = b.sub(exponent, b.select(is_subnormal, real(unit + format_.bias + format_.fraction), real(unit + format_.bias)));
+    Op* n = b.sub(exponent,
+                  b.select(is_subnormal, real(unit + format_.bias + format_.fraction), real(unit + format_.bias)));
 
     // Since 2 s = f - s f, the rounding of s touches only a small term.
     Op* s = b.apply(Kind::Div, {f, b.add(f, real(2))});
