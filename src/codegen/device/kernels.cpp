@@ -28,7 +28,8 @@ Lanes words_of(const std::string& vector, int count) {
 
 class KernelEmitter final : public Emitter<Lanes> {
  public:
-  KernelEmitter(const ir::Function& function, const Target& target, const Numbering& numbering, const Op& launch, Writer& writer)
+  KernelEmitter(const ir::Function& function, const Target& target, const Numbering& numbering, const Op& launch,
+                Writer& writer)
       : Emitter(function, 1), target_(target), numbering_(numbering), launch_(launch), shared_(launch), out(writer) {}
 
   void emit_kernel() {
@@ -37,7 +38,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     Lanes parameters;
     for (size_t i = 0; i < captures.size(); ++i) parameters.push_back(parameter(*captures[i], format("p{}", i)));
     if (can_fail(launch_)) parameters.push_back(format("{}i64* failure", out.dialect().global));
-    const std::string head = out.spell("kernel", {kernel_symbol(numbering_.of(launch_)), std::to_string(launch_.attrs.count)});
+    const std::string head =
+        out.spell("kernel", {kernel_symbol(numbering_.of(launch_)), std::to_string(launch_.attrs.count)});
     out.line("");
     out.open(format("{}({})", head, join(parameters)));
     declare_shared_memory();
@@ -53,26 +55,32 @@ class KernelEmitter final : public Emitter<Lanes> {
   // Parameters.
 
   bool is_only_read(const Op& array) const {
-    return !ir::any_op(launch_.body(), [&](const Op* op) { return op->has(ir::kWrites) && ir::may_alias(op->operands[0], &array); });
+    return !ir::any_op(launch_.body(),
+                       [&](const Op* op) { return op->has(ir::kWrites) && ir::may_alias(op->operands[0], &array); });
   }
 
   // A compiler may move accesses through a restricted pointer across a barrier.
   bool is_restricted(const Op& array) const {
-    return is_only_read(array) || (array.attrs.group == 0 && !ir::any_op(launch_.body(), [](const Op* op) { return op->is(Kind::Barrier); }));
+    return is_only_read(array) ||
+           (array.attrs.group == 0 && !ir::any_op(launch_.body(), [](const Op* op) { return op->is(Kind::Barrier); }));
   }
 
   std::string pointer_to(const Op& array, std::string_view element, bool read_only = false) const {
     const bool is_shared = is_alloc_in(array, ir::Space::Shared);
-    return format("{}{}{}*", is_shared ? out.dialect().shared : out.dialect().global, read_only ? "const " : "", element);
+    return format("{}{}{}*", is_shared ? out.dialect().shared : out.dialect().global, read_only ? "const " : "",
+                  element);
   }
 
-  std::string unit_of(const Op& array) { return out.type(array.flag(ir::kByteStrides) ? DType::U8 : stored_type(array.dtype())); }
+  std::string unit_of(const Op& array) {
+    return out.type(array.flag(ir::kByteStrides) ? DType::U8 : stored_type(array.dtype()));
+  }
 
   std::string parameter(const Op& captured, const std::string& name) {
     if (!is_memory(captured)) return "i64 " + name;
     const bool is_buffer = out.dialect().addresses_are_buffers;
     return format("{}{} {}{}", pointer_to(captured, is_buffer ? "u8" : unit_of(captured), is_only_read(captured)),
-                  is_restricted(captured) ? out.dialect().restrict : "", name, is_buffer ? format(", i64 {}_offset", name) : "");
+                  is_restricted(captured) ? out.dialect().restrict : "", name,
+                  is_buffer ? format(", i64 {}_offset", name) : "");
   }
 
   std::string receive(const Op& captured, const std::string& name) {
@@ -131,7 +139,8 @@ class KernelEmitter final : public Emitter<Lanes> {
       spelling = out.dialect().find({"cast." + type + "." + to, "cast." + family + "." + to, "cast." + to, "cast"});
     } else {
       const std::string special = op.flag(ir::kApproximate) ? ".approximate." + type : operation.wraps ? "" : ".exact";
-      spelling = out.dialect().find({special.empty() ? "" : name + special, name + "." + type, name + "." + family, name});
+      spelling =
+          out.dialect().find({special.empty() ? "" : name + special, name + "." + type, name + "." + family, name});
     }
     if (spelling != nullptr) return out.expand(*spelling, operands, operation.operand);
     expect(is_float(operation.operand) && !op.is(Kind::FloorDiv) && !op.is(Kind::Mod), "an operation has no spelling");
@@ -157,7 +166,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     for (int lane = 0; lane < operation.op.type.lanes; ++lane) {
       Lanes scalars;
       for (const Lanes& operand : operands) scalars.push_back(operand[lane]);
-      results.push_back(scalars == previous ? results.back() : out.define(operation.result, expression(operation, scalars)));
+      results.push_back(scalars == previous ? results.back()
+                                            : out.define(operation.result, expression(operation, scalars)));
       previous = std::move(scalars);
     }
     return results;
@@ -188,7 +198,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     const int step = access.array->flag(ir::kByteStrides) ? bytes_of(access.type.dtype) : 1;
     const int further = (access.gathers() ? 0 : lane * step) + byte;
     const std::string& offset = offsets[access.gathers() ? lane : 0];
-    return further == 0 ? format("{}[{}]", scalar(access.array), offset) : format("({} + {})[{}]", scalar(access.array), offset, further);
+    return further == 0 ? format("{}[{}]", scalar(access.array), offset)
+                        : format("({} + {})[{}]", scalar(access.array), offset, further);
   }
 
   // How many words to move at a time, or zero to move lanes one by one. Private arrays then stay in registers.
@@ -200,7 +211,9 @@ class KernelEmitter final : public Emitter<Lanes> {
 
   static std::string words_type(int words) { return words == 1 ? "u32" : format("uint{}", words); }
   Lanes mask_of(const Access& access) { return access.mask != nullptr ? value(access.mask) : Lanes{}; }
-  std::string joined_words(const Lanes& words) { return words.size() == 1 ? words[0] : out.spell(format("words.{}", words.size()), words); }
+  std::string joined_words(const Lanes& words) {
+    return words.size() == 1 ? words[0] : out.spell(format("words.{}", words.size()), words);
+  }
 
   Lanes load(const Access& access) override {
     const DType dtype = access.type.dtype;
@@ -222,7 +235,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     for (int lane = 0; lane < access.type.lanes; ++lane) {
       std::string read = element(access, offsets, lane);
       if (access.array->flag(ir::kByteStrides)) {
-        for (int byte = 1; byte < bytes_of(dtype); ++byte) read += format(" | (u64){} << {}", element(access, offsets, lane, byte), 8 * byte);
+        for (int byte = 1; byte < bytes_of(dtype); ++byte)
+          read += format(" | (u64){} << {}", element(access, offsets, lane, byte), 8 * byte);
         read = out.from_bits(format("({})", read), dtype);
       }
       loaded.push_back(out.define(dtype, masked(lane, read, "0")));
@@ -240,7 +254,8 @@ class KernelEmitter final : public Emitter<Lanes> {
       const std::string pointer = pointer_to(*access.array, words_type(words));
       const Lanes packed = out.pack(stored, dtype);
       for (auto first = packed.begin(); first != packed.end(); first += words) {
-        write(0, format("(({}){})[{}]", pointer, address(access.array, access.offset), (first - packed.begin()) / words),
+        write(0,
+              format("(({}){})[{}]", pointer, address(access.array, access.offset), (first - packed.begin()) / words),
               joined_words({first, first + words}));
       }
       return;
@@ -249,7 +264,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     const bool bytewise = access.array->flag(ir::kByteStrides);
     for (int lane = 0; lane < access.type.lanes; ++lane) {
       for (int byte = 0; byte < (bytewise ? bytes_of(dtype) : 1); ++byte) {
-        write(lane, element(access, offsets, lane, byte), bytewise ? format("(u8)({} >> {})", out.bits_of(stored[lane], dtype), 8 * byte) : stored[lane]);
+        write(lane, element(access, offsets, lane, byte),
+              bytewise ? format("(u8)({} >> {})", out.bits_of(stored[lane], dtype), 8 * byte) : stored[lane]);
       }
     }
   }
@@ -262,7 +278,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     }
     if (op.attrs.space != ir::Space::Private) {
       throw UserError(ErrorKind::CompileError,
-                      "a device thread cannot allocate an array of this size. Create it before the parallel loop.", op.source);
+                      "a device thread cannot allocate an array of this size. Create it before the parallel loop.",
+                      op.source);
     }
     std::string name = out.new_name();
     out.line(format("{} {}[{}];", element, name, fixed_elements(op)));
@@ -272,7 +289,8 @@ class KernelEmitter final : public Emitter<Lanes> {
   std::string atomic_address(const Op& op) {
     if (op.operands[0]->flag(ir::kByteStrides)) {
       throw UserError(ErrorKind::CompileError,
-                      "a device cannot update unaligned elements atomically. Pass an aligned copy of the array.", op.source);
+                      "a device cannot update unaligned elements atomically. Pass an aligned copy of the array.",
+                      op.source);
     }
     return address(op.operands[0], op.operands.back());
   }
@@ -294,7 +312,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     }
     // A narrower element is swapped within its word, again and again while only its neighbours change.
     const std::string byte = out.define(DType::U32, format("(u64){} & 3", place));
-    const std::string word = out.define(pointer_to(array, "u32"), format("({})(({}){} - {})", pointer_to(array, "u32"), pointer_to(array, "u8"), place, byte));
+    const std::string word = out.define(pointer_to(array, "u32"), format("({})(({}){} - {})", pointer_to(array, "u32"),
+                                                                         pointer_to(array, "u8"), place, byte));
     const std::string seen = out.declare(DType::U32, format("*(volatile {}){}", pointer_to(array, "u32"), word));
     const std::string found = format("({})({} >> 8 * {})", out.type(op.dtype()), seen, byte);
     out.open(format("while ({} == {})", found, expected));
@@ -309,7 +328,8 @@ class KernelEmitter final : public Emitter<Lanes> {
   // Tensor cores.
 
   Lanes load_matrices(const Op& op) {
-    const std::string read = out.spell(format("load_matrices.{}", op.attrs.axis), {address(op.operands[0], op.operands[1])});
+    const std::string read =
+        out.spell(format("load_matrices.{}", op.attrs.axis), {address(op.operands[0], op.operands[1])});
     return out.unpack(words_of(out.define(words_type(4), read), 4), op.dtype());
   }
 
@@ -318,7 +338,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     Lanes sums = value(op.operands[2]);
     for (std::string& sum : sums) sum = out.declare(DType::F32, sum);
     Lanes operands = sums;
-    for (const Op* factor : std::span(op.operands).first(2)) std::ranges::copy(out.pack(value(factor), dtype), std::back_inserter(operands));
+    for (const Op* factor : std::span(op.operands).first(2))
+      std::ranges::copy(out.pack(value(factor), dtype), std::back_inserter(operands));
     out.line(out.spell("matrix_fma", operands, dtype) + ";");
     return sums;
   }
@@ -335,7 +356,9 @@ class KernelEmitter final : public Emitter<Lanes> {
     const std::string index = out.new_name();
     bind(op.body().args[0], convert({index}, held(op.operands[0]), held(op.body().args[0])));
     if (op.attrs.mode == ir::Mode::Unrolled) out.line("#pragma unroll");
-    emit_block(format("for ({0} {1} = 0; {1} < {2}; ++{1})", out.type(held(op.operands[0])), index, scalar(op.operands[0])), op.body());
+    emit_block(
+        format("for ({0} {1} = 0; {1} < {2}; ++{1})", out.type(held(op.operands[0])), index, scalar(op.operands[0])),
+        op.body());
   }
 
   void emit_while(const Op& op) {
@@ -373,13 +396,15 @@ class KernelEmitter final : public Emitter<Lanes> {
     const Lanes lanes = value(op.operands[0], held(&op));
     if (const auto lane = ir::constant_of(op.operands[1])) return lanes.at(*lane);
     std::string choice;
-    for (size_t lane = 1; lane < lanes.size(); ++lane) choice += format("{} == {} ? {} : ", scalar(op.operands[1]), lane, lanes[lane]);
+    for (size_t lane = 1; lane < lanes.size(); ++lane)
+      choice += format("{} == {} ? {} : ", scalar(op.operands[1]), lane, lanes[lane]);
     return out.define(held(&op), choice + lanes[0]);
   }
 
   Lanes warp_xor(const Op& op) {
     Lanes lanes = value(op.operands[0]);
-    for (std::string& lane : lanes) lane = out.define(held(&op), out.spell("warp_xor", {lane, std::to_string(op.attrs.count)}));
+    for (std::string& lane : lanes)
+      lane = out.define(held(&op), out.spell("warp_xor", {lane, std::to_string(op.attrs.count)}));
     return lanes;
   }
 
@@ -416,7 +441,9 @@ class KernelEmitter final : public Emitter<Lanes> {
       case Kind::CommitCopies:
       case Kind::AwaitCopies: return out.line(out.spell(name, {std::to_string(op.attrs.count)}) + ";");
       case Kind::CopyAsync:
-        return out.line(out.spell(name, {address(operands[0], operands[1]), address(operands[2], operands[3]), scalar(operands[4])}) + ";");
+        return out.line(out.spell(name, {address(operands[0], operands[1]), address(operands[2], operands[3]),
+                                         scalar(operands[4])}) +
+                        ";");
       default: throw InternalError(name + " reached a device's back end");
     }
   }

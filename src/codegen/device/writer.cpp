@@ -14,7 +14,10 @@ std::string join(std::span<const std::string> parts, std::string_view between) {
 }
 
 Writer::Writer(const Target& target)
-    : target_(target), dialect_(target.backend == Backend::OpenCl ? &kOpenCl : target.has_tensor_cores ? &kCudaSm80 : &kCuda) {}
+    : target_(target),
+      dialect_(target.backend == Backend::OpenCl ? &kOpenCl
+               : target.has_tensor_cores         ? &kCudaSm80
+                                                 : &kCuda) {}
 
 std::string Writer::source() const {
   std::string source = fmt::format("{}\n", dialect_->prelude);
@@ -52,7 +55,8 @@ std::string Writer::type(DType dtype) {
   if (dtype == DType::F64) {
     if (!target_.has_float64) {
       throw UserError(ErrorKind::CompileError,
-                      "this device has no float64. Convert the values to float32, or run the kernel on the CPU.", position);
+                      "this device has no float64. Convert the values to float32, or run the kernel on the CPU.",
+                      position);
     }
     expand(*dialect_->find({"float64"}), {}, DType::U32);
   }
@@ -69,11 +73,13 @@ std::string Writer::literal(ir::Constant number) {
     if (real != 0 && !(dtype == DType::F32 ? std::isnormal(single) : std::isnormal(real))) {
       return from_bits(fmt::format("{:#x}u", bits), dtype);
     }
-    const std::string text = dtype == DType::F32 ? fmt::format("{:#}f", single) : fmt::format("({}){:#}", type(dtype), real);
+    const std::string text =
+        dtype == DType::F32 ? fmt::format("{:#}f", single) : fmt::format("({}){:#}", type(dtype), real);
     return std::signbit(real) ? "(" + text + ")" : text;
   }
   if (dtype == DType::I32 && static_cast<int32_t>(bits) >= 0) return std::to_string(static_cast<int32_t>(bits));
-  if (is_signed(dtype) && number.bits > std::numeric_limits<int32_t>::min()) return fmt::format("({}){}", type(dtype), number.bits);
+  if (is_signed(dtype) && number.bits > std::numeric_limits<int32_t>::min())
+    return fmt::format("({}){}", type(dtype), number.bits);
   return fmt::format("({}){:#x}u", type(dtype), bits);
 }
 
@@ -99,7 +105,8 @@ std::string Writer::expand(const Spelling& spelling, const Lanes& operands, DTyp
 }
 
 std::string Writer::spell(const std::string& key, const Lanes& operands, DType dtype) {
-  const Spelling* spelling = dialect_->find({fmt::format("{}.{}", key, info(dtype).spelling), key + '.' + info(dtype).family, key});
+  const Spelling* spelling =
+      dialect_->find({fmt::format("{}.{}", key, info(dtype).spelling), key + '.' + info(dtype).family, key});
   if (spelling == nullptr) throw InternalError(fmt::format("this device has no {} of {}", key, info(dtype).name));
   return expand(*spelling, operands, dtype);
 }
@@ -125,7 +132,8 @@ Lanes Writer::pack(std::span<const std::string> lanes, DType dtype) {
       words.push_back("(u32)" + bits_of(parts[0], dtype));
       words.push_back(fmt::format("(u32)({} >> 32)", bits_of(parts[0], dtype)));
     } else {
-      for (size_t i = 0; i < per_word; ++i) parts[i] = fmt::format("(u32){} << {}", bits_of(parts[i], dtype), i * tilery::bits_of(dtype));
+      for (size_t i = 0; i < per_word; ++i)
+        parts[i] = fmt::format("(u32){} << {}", bits_of(parts[i], dtype), i * tilery::bits_of(dtype));
       words.push_back(join(parts, " | "));
     }
   }
