@@ -19,21 +19,6 @@ size_t hash_of(Kind kind, Type type, const Ops& operands, const Attributes& attr
   return hash;
 }
 
-Range below(const Op* extent) { return {0, std::max<int64_t>(extent->range.high, 1) - 1}; }
-
-std::vector<Range> argument_ranges(const Op& op) {
-  std::vector<Range> ranges;
-  if (op.is(Kind::Tile)) {
-    const int64_t most = op.attrs.count > 0 ? op.attrs.count : std::max<int64_t>(op.operands[0]->range.high, 1);
-    return {below(op.operands[0]), {1, most}};
-  }
-  if (op.is(Kind::Tasks)) return {below(op.operands[0]), {0, op.operands[0]->range.high}};
-  if (op.is(Kind::Launch)) return {below(op.operands[0]), {0, op.attrs.count - 1}};
-  if (op.is(Kind::If)) return ranges;
-  for (const Op* extent : op.operands) ranges.push_back(below(extent));
-  return ranges;
-}
-
 }  // namespace
 
 Builder::Builder(Function& function) : function_(&function) {

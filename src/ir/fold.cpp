@@ -150,13 +150,6 @@ int64_t multiple_after(Kind kind, const Range& a, const Range& b) {
   return kind == Kind::Mul ? std::min(kLargestMultiple, a.multiple * b.multiple) : std::min(a.multiple, b.multiple);
 }
 
-Range range_of_type(DType dtype) {
-  if (dtype == DType::Bool) return {0, 1};
-  if (!is_integer(dtype) || bytes_of(dtype) == 8) return {};
-  const int64_t span = int64_t{1} << bits_of(dtype);
-  return is_signed(dtype) ? Range{-span / 2, span / 2 - 1} : Range{0, span - 1};
-}
-
 Range quotient_range(const Range& a, const Range& b) {
   if (b.low < 0) return {};
   const int64_t least = std::max<int64_t>(b.low, 1);
@@ -171,6 +164,8 @@ Range quotient_range(const Range& a, const Range& b) {
 Range hull(const Range& a, const Range& b) {
   return {std::min(a.low, b.low), std::max(a.high, b.high), std::min(a.multiple, b.multiple)};
 }
+
+Range below(const Op* extent) { return {0, std::max<int64_t>(extent->range.high, 1) - 1}; }
 
 }  // namespace
 
@@ -228,6 +223,13 @@ std::optional<Constant> hint(const Context& context, const Op* op) {
     operands.push_back(*value);
   }
   return op->known = op->is(Kind::Assume) ? operands[0] : fold(op->kind, op->dtype(), operands);
+}
+
+Range range_of_type(DType dtype) {
+  if (dtype == DType::Bool) return {0, 1};
+  if (!is_integer(dtype) || bytes_of(dtype) == 8) return {};
+  const int64_t span = int64_t{1} << bits_of(dtype);
+  return is_signed(dtype) ? Range{-span / 2, span / 2 - 1} : Range{0, span - 1};
 }
 
 Constant identity(Kind combiner, DType dtype) {
@@ -292,6 +294,19 @@ Range range_of(const Op& op) {
     case Kind::Lane: return a;
     default: return {};
   }
+}
+
+std::vector<Range> argument_ranges(const Op& op) {
+  std::vector<Range> ranges;
+  if (op.is(Kind::Tile)) {
+    const int64_t most = op.attrs.count > 0 ? op.attrs.count : std::max<int64_t>(op.operands[0]->range.high, 1);
+    return {below(op.operands[0]), {1, most}};
+  }
+  if (op.is(Kind::Tasks)) return {below(op.operands[0]), {0, op.operands[0]->range.high}};
+  if (op.is(Kind::Launch)) return {below(op.operands[0]), {0, op.attrs.count - 1}};
+  if (op.is(Kind::If)) return ranges;
+  for (const Op* extent : op.operands) ranges.push_back(below(extent));
+  return ranges;
 }
 
 }  // namespace tilery::ir

@@ -18,6 +18,12 @@ Constant identity(Kind combiner, DType dtype);
 // The range of an operation of type index, from those of its operands.
 Range range_of(const Op& op);
 
+// The ranges of the indices that an operation gives to its first region.
+std::vector<Range> argument_ranges(const Op& op);
+
+// What a cast to index gives for values of a type.
+Range range_of_type(DType dtype);
+
 // The range of a + b, a - b or a * b, unless it may leave 64 bits.
 std::optional<Range> exact_range(Kind kind, const Range& a, const Range& b);
 

@@ -23,16 +23,13 @@ std::optional<Stage> end_of(Kind kind) {
     case Kind::Tensor:
     case Kind::Reduce:
     case Kind::Each:
-    case Kind::Tile:
-      return Stage::Loop;
+    case Kind::Tile: return Stage::Loop;
     case Kind::Contract:
     case Kind::Update:
     case Kind::Subscript:
     case Kind::FloorDiv:
-    case Kind::Mod:
-      return Stage::Lane;
-    default:
-      return std::nullopt;
+    case Kind::Mod: return Stage::Lane;
+    default: return std::nullopt;
   }
 }
 
@@ -49,9 +46,7 @@ class Verifier {
   enum class State : uint8_t { Unseen, Visible, Hidden };
 
   void require(bool holds, const char* what) const {
-    if (holds) return;
-    throw InternalError(op_ ? fmt::format("invalid IR: %{} ({}): {}", op_->id, info(op_->kind).spelling, what)
-                            : fmt::format("invalid IR: {}", what));
+    if (!holds) throw InvalidOp(op_, what);
   }
 
   bool known(const Op* op) const { return op && op->id >= 0 && op->id < function_.op_count(); }
@@ -118,15 +113,11 @@ class Verifier {
     switch (op.kind) {
       case Kind::Size:
       case Kind::Stride:
-      case Kind::Address:
-        return require(op.type == kIndex, "must give an index");
+      case Kind::Address: return require(op.type == kIndex, "must give an index");
       case Kind::Assume:
-      case Kind::WarpXor:
-        return require(op.type == operands[0]->type, "must keep its operand's type");
-      case Kind::Guard:
-        return require(operands[0]->type == kBool, "needs a bool");
-      case Kind::Free:
-        return require(operands[0]->type.form == Form::Buffer, "needs a buffer");
+      case Kind::WarpXor: return require(op.type == operands[0]->type, "must keep its operand's type");
+      case Kind::Guard: return require(operands[0]->type == kBool, "needs a bool");
+      case Kind::Free: return require(operands[0]->type.form == Form::Buffer, "needs a buffer");
       case Kind::Check:
         require(!operands.empty() && is_value(operands[0]) && operands[0]->dtype() == DType::Bool, "needs a bool");
         return check_details(operands.subspan(1));
@@ -136,21 +127,16 @@ class Verifier {
       case Kind::Result:
         require(!operands.empty(), "needs a number or an array");
         return require(all_indices(operands.subspan(1)), "needs indices for its layout");
-      case Kind::Splat:
-        return require(operands[0]->type == value_type(op.dtype()), "needs a scalar of its own dtype");
-      case Kind::Shuffle:
-        return check_shuffle(op);
+      case Kind::Splat: return require(operands[0]->type == value_type(op.dtype()), "needs a scalar of its own dtype");
+      case Kind::Shuffle: return check_shuffle(op);
       case Kind::Lane:
         return require(op.type == value_type(operands[0]->dtype()), "must give a scalar of its operand's dtype");
-      case Kind::Any:
-        return require(op.type == kBool && operands[0]->dtype() == DType::Bool, "works on bools");
-      case Kind::LoadLanes:
-        return check_lanes_access(op, op.type, 1);
+      case Kind::Any: return require(op.type == kBool && operands[0]->dtype() == DType::Bool, "works on bools");
+      case Kind::LoadLanes: return check_lanes_access(op, op.type, 1);
       case Kind::StoreLanes:
         require(operands.size() >= 2, "needs a value");
         return check_lanes_access(op, operands[1]->type, 2);
-      default:
-        return;
+      default: return;
     }
   }
 
@@ -243,16 +229,14 @@ class Verifier {
           require(compute_type(factor->dtype()) == op.dtype(), "must give the dtype that it multiplies in");
         }
         return;
-      case Kind::Each:
-        return check_region(body, op.operands.size(), 0);
+      case Kind::Each: return check_region(body, op.operands.size(), 0);
       case Kind::For:
         require(function_.stage < Stage::Lane || !is_parallel(op.attrs.mode), "must be serial at the lane stage");
         require(op.attrs.mode != Mode::Unrolled || op.operands[0]->is(Kind::Const), "needs a constant extent");
         return check_region(body, 1, 0);
       case Kind::Tile:
       case Kind::Tasks:
-      case Kind::Launch:
-        return check_region(body, 2, 0);
+      case Kind::Launch: return check_region(body, 2, 0);
       case Kind::If:
         require(op.operands[0]->type == kBool, "needs a bool");
         check_region(body, 0, 0);
@@ -261,11 +245,8 @@ class Verifier {
         check_region(body, 0, 1);
         require(body.yields[0]->type == kBool, "needs a bool");
         return check_region(*op.regions[1], 0, 0);
-      case Kind::Attempt:
-        require(op.type == kBool, "must give a bool");
-        return check_region(body, 0, 0);
-      default:
-        return;
+      case Kind::Attempt: require(op.type == kBool, "must give a bool"); return check_region(body, 0, 0);
+      default: return;
     }
   }
 
@@ -275,6 +256,12 @@ class Verifier {
 };
 
 }  // namespace
+
+InvalidOp::InvalidOp(const Op* op, const char* reason)
+    : InternalError(op ? fmt::format("invalid IR: {} (id {}) {}", info(op->kind).spelling, op->id, reason)
+                       : fmt::format("invalid IR: the function {}", reason)),
+      op(op),
+      reason(reason) {}
 
 void verify(const Function& function) { Verifier(function).run(); }
 
