@@ -1,0 +1,138 @@
+#include "analysis/access_maps.h"
+
+#include <isl/space.h>
+
+#include <algorithm>
+
+namespace tilery::analysis {
+namespace {
+
+using ir::Kind;
+using ir::Op;
+
+// These keep a long kernel's analysis linear in its length.
+constexpr int kChecksConsidered = 32;
+constexpr int kChecksAssumed = 6;
+
+// Whether a check's outcome bears on a question, and would not just bring in more atoms.
+bool bears_on(const Set& outcome, const ir::Ops& in_play) {
+  const ir::Ops atoms = atoms_of(outcome);
+  const auto is_in_play = [&](const Op* atom) { return std::ranges::find(in_play, atom) != in_play.end(); };
+  const auto is_data_in_play = [&](const Op* atom) {
+    return !atom->invariant() && is_unknown(atom) && is_in_play(atom);
+  };
+  return std::ranges::all_of(atoms, is_in_play) || std::ranges::any_of(atoms, is_data_in_play);
+}
+
+// The point whose coordinates are the values.
+Set point(Affine& affine, std::span<Op* const> coordinates) {
+  isl_set* tuple = isl_set_from_params(affine.everything().copy());
+  for (const Op* coordinate : coordinates) {
+    tuple = isl_set_flat_product(tuple, isl_set_from_pw_aff(affine.value(coordinate).copy()));
+  }
+  return Set(tuple);
+}
+
+}  // namespace
+
+AccessMaps::AccessMaps(const ir::Function& function, Invariants invariants)
+    : function_(function), affine_(*function.context, invariants) {
+  visit(function.body(), nullptr);
+}
+
+void AccessMaps::visit(const ir::Block& block, const Passed* passed) {
+  for (Op* op : block.ops) {
+    if (is_access(op)) accesses_[array_of(op)].push_back(op);
+    if (is_access(op) || op->has(ir::kFails)) passed_[op] = passed;
+    if (op->has(ir::kFails)) passed = &links_.emplace_back(Passed{op, passed});
+    for (const ir::Block* region : op->regions) visit(*region, passed);
+  }
+}
+
+Set AccessMaps::domain(const ir::Block& block) {
+  if (!block.owner) return affine_.everything();
+  Set& known = domains_[&block];
+  if (known) return known;
+  Set entry = affine_.everything();
+  if (block.owner->is(Kind::If)) entry = affine_.where(block.owner->operands[0], &block == &block.owner->body());
+  for (const Op* index : block.args) entry = entry & le(affine_.constant(0), affine_.value(index));
+  return known = affine_.extend(domain(*block.outer), entry);
+}
+
+Set AccessMaps::failing(const Op* check) {
+  if (!check->is(Kind::Subscript)) return affine_.where(check->operands[0], false);
+  const Value index = affine_.value(check->operands[0]);
+  const Value extent = affine_.value(check->operands[1]);
+  return lt(index, check->flag(ir::kWraps) ? -extent : affine_.constant(0)) | le(extent, index);
+}
+
+Set AccessMaps::passing(const Op* check) {
+  if (!check->is(Kind::Subscript)) return affine_.where(check->operands[0]);
+  Set& known = passing_[check];
+  if (known) return known;
+  const Value index = affine_.value(check->operands[0]);
+  const Value extent = affine_.value(check->operands[1]);
+  return known = le(check->flag(ir::kWraps) ? -extent : affine_.constant(0), index) & lt(index, extent);
+}
+
+// Only convex outcomes are assumed, since each of the others would multiply the pieces.
+Set AccessMaps::with_passed(Set known, const Passed* passed) {
+  const ir::Ops in_play = atoms_of(known);
+  const auto assume = [&](const Op* check) {
+    const Set outcome = passing(check);
+    const bool useful = isl_set_n_basic_set(outcome.get()) == 1 && bears_on(outcome, in_play);
+    if (useful) known = affine_.extend(known, outcome);
+    return useful;
+  };
+  for (int seen = 0, assumed = 0; passed && seen < kChecksConsidered && assumed < kChecksAssumed; ++seen) {
+    if (assume(passed->check)) ++assumed;
+    passed = passed->earlier;
+  }
+  for (const Op* op : function_.prologue().ops) {
+    if (op->is(Kind::Guard)) assume(op);
+  }
+  return known;
+}
+
+Set AccessMaps::before(const Op* op, const Set& subject) {
+  const Set about(isl_set_universe(isl_space_params(isl_set_get_space(subject.get()))));
+  return with_passed(affine_.extend(domain(*op->parent), about), passed_.at(op));
+}
+
+Set AccessMaps::footprint(const Op* access) {
+  Set& known = footprints_[access];
+  if (known) return known;
+  const Set element = point(affine_, subscripts_of(access));
+  return known = Set(isl_set_intersect_params(element.copy(), before(access, element).copy()));
+}
+
+Map AccessMaps::relation(const Op* access) {
+  affine_.start_question();
+  ir::Ops indices;
+  for (const ir::Block* block = access->parent; block; block = block->outer) {
+    indices.insert(indices.begin(), block->args.begin(), block->args.end());
+  }
+  Set in_range = affine_.everything();
+  for (size_t axis = 0; axis < subscripts_of(access).size(); ++axis) {
+    const Value subscript = affine_.value(subscripts_of(access)[axis]);
+    const Value extent = affine_.value(shape_of(array_of(access))[axis]);
+    in_range = in_range & le(affine_.constant(0), subscript) & lt(subscript, extent);
+  }
+  const Set touched(isl_set_intersect_params(footprint(access).copy(), in_range.copy()));
+  const Set pairs = on_invariants(Set(isl_set_flat_product(point(affine_, indices).copy(), touched.copy())));
+  return Map(isl_map_move_dims(isl_map_from_range(pairs.copy()), isl_dim_in, 0, isl_dim_out, 0, indices.size()));
+}
+
+Set AccessMaps::range(const Op* array, Use use) {
+  affine_.start_question();
+  const Set every_element(
+      isl_set_add_dims(isl_set_from_params(affine_.everything().copy()), isl_dim_set, shape_of(array).size()));
+  Set elements(isl_set_empty(isl_set_get_space(every_element.get())));
+  for (const Op* access : accesses_of(array)) {
+    if (!access->has(use == Use::Read ? ir::kReads : ir::kWrites)) continue;
+    elements = coalesced(elements | Set(isl_map_range(relation(access).copy())));
+  }
+  return elements ? elements : every_element;
+}
+
+}  // namespace tilery::analysis

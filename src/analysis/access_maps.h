@@ -1,0 +1,63 @@
+// Which elements each access of tensor-stage IR touches in which iterations, and what is known wherever it runs.
+//
+// One traversal finds the accesses of all arrays and the checks before each; a relation is handed to isl when first
+// asked for. Everything here errs towards more iterations and more elements.
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/affine.h"
+
+namespace tilery::analysis {
+
+enum class Use : uint8_t { Read, Write };
+
+class AccessMaps {
+ public:
+  explicit AccessMaps(const ir::Function& function, Invariants invariants = Invariants::Symbolic);
+
+  Affine& affine() { return affine_; }
+
+  // What holds on entry to a block: the bounds of its loops and the conditions that it stands under.
+  Set domain(const ir::Block& block);
+
+  // What holds just before an access or a check, about `subject`'s atoms too. The check itself is not assumed to pass.
+  Set before(const ir::Op* op, const Set& subject);
+
+  // Where a Check or Subscript fails.
+  Set failing(const ir::Op* check);
+
+  // The element that an access touches, as a function of atoms, wherever it runs.
+  Set footprint(const ir::Op* access);
+
+  // The same as a relation from the indices of the regions around the access, outermost first, with only invariants as
+  // parameters. A tile gives its begin and its size.
+  Map relation(const ir::Op* access);
+
+  const ir::Ops& accesses_of(const ir::Op* array) { return accesses_[array]; }
+
+  // Every element of an array that the function reads, or writes.
+  Set range(const ir::Op* array, Use use);
+
+ private:
+  // A guard or a check that has passed, linked to the one before it.
+  struct Passed {
+    const ir::Op* check;
+    const Passed* earlier;
+  };
+
+  void visit(const ir::Block& block, const Passed* passed);
+  Set passing(const ir::Op* check);
+  Set with_passed(Set known, const Passed* passed);
+
+  const ir::Function& function_;
+  Affine affine_;  // Outlives the members below.
+  std::deque<Passed> links_;
+  std::unordered_map<const ir::Op*, const Passed*> passed_;  // Before each access and check.
+  std::unordered_map<const ir::Op*, ir::Ops> accesses_;
+  std::unordered_map<const ir::Block*, Set> domains_;
+  std::unordered_map<const ir::Op*, Set> passing_;
+  std::unordered_map<const ir::Op*, Set> footprints_;
+};
+
+}  // namespace tilery::analysis

@@ -1,0 +1,122 @@
+#include <algorithm>
+
+#include "analysis/access_maps.h"
+#include "analysis/event.h"
+#include "ir/fold.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+namespace {
+
+using analysis::Set;
+using ir::Kind;
+using ir::Op;
+
+bool in_user_loop(const Op* op) {
+  for (const ir::Block* block = op->parent; block->owner; block = block->outer) {
+    if (block->owner->is(Kind::For) || block->owner->is(Kind::Tile)) return true;
+  }
+  return false;
+}
+
+// Whether an index is a function of loop indices and invariants alone, so that the loops' bounds may decide it.
+bool follows_loops(const Op* op, int depth = 0) {
+  constexpr int kDeepest = 6;
+  if (op->invariant() || op->is(Kind::None) || depth == kDeepest) return true;
+  if (!op->has(ir::kPure | ir::kFails)) return false;
+  return std::ranges::all_of(op->operands, [&](const Op* operand) { return follows_loops(operand, depth + 1); });
+}
+
+class BoundsProver : public ir::Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Op* rewrite(Op* old) override {
+    switch (old->kind) {
+      case Kind::Subscript: return subscript(old);
+      case Kind::Check: return may_fail(old) ? copy(old) : nullptr;
+      case Kind::Min:
+      case Kind::Max:
+      case Kind::Eq:
+      case Kind::Ne:
+      case Kind::Lt:
+      case Kind::Le: return settle(old);
+      default: return copy(old);
+    }
+  }
+
+  analysis::AccessMaps& maps() {
+    if (!maps_) maps_.emplace(old_function);
+    return *maps_;
+  }
+
+  analysis::Affine& new_question() {
+    maps().affine().start_question();
+    return maps().affine();
+  }
+
+  // Whether a call of the class that is being compiled may reach `op` with its atoms in `set`.
+  bool may_happen(const Op* op, const Set& set) {
+    const Set known = maps().before(op, set);
+    return analysis::Event{known & set, known}.decide(*this, /*blame_idle_calls=*/true);
+  }
+
+  bool may_fail(Op* check) {
+    const ir::Ops operands = map(std::span(check->operands).first(check->is(Kind::Check) ? 1 : 2));
+    if (check->is(Kind::Check) && ir::hint(b.context(), operands[0])) return !b.decide(operands[0]);
+    if (check->is(Kind::Subscript) && operands[0]->range.low >= 0 && is_constant(b.lt(operands[0], operands[1]), 1)) {
+      return false;
+    }
+    new_question();
+    return may_happen(check, maps().failing(check));
+  }
+
+  // A subscript that is the same throughout a call wraps once, which is cheaper than a second variant.
+  bool may_wrap(Op* subscript) {
+    Op* index = subscript->operands[0];
+    if (!subscript->flag(ir::kWraps) || map(index)->range.low >= 0) return false;
+    if (index->invariant()) return true;
+    analysis::Affine& affine = new_question();
+    return may_happen(subscript, lt(affine.value(index), affine.constant(0)));
+  }
+
+  Op* subscript(Op* old) {
+    const bool wraps = may_wrap(old);
+    if (may_fail(old)) {
+      ir::Attributes attrs = old->attrs;
+      if (!wraps) attrs.flags &= ~ir::kWraps;
+      return copy(old, std::move(attrs));
+    }
+    Op* index = map(old->operands[0]);
+    return wraps ? b.select(b.lt(index, b.index(0)), b.add(index, map(old->operands[1])), index) : index;
+  }
+
+  // A pure operation may be evaluated anywhere in its block, so it is settled by what holds on entry there.
+  Op* settle(Op* old) {
+    Op* plain = copy(old);
+    if (!plain->is(old->kind) || old->operands[0]->dtype() != DType::Index || !in_user_loop(old) ||
+        !follows_loops(old)) {
+      return plain;
+    }
+    analysis::Affine& affine = new_question();
+    const auto never = [&](const Set& set) { return surely_empty(affine.extend(maps().domain(*old->parent), set)); };
+    if (old->has(ir::kGivesBool)) {
+      return never(affine.where(old, false)) ? b.boolean(true) : never(affine.where(old)) ? b.boolean(false) : plain;
+    }
+    for (Op* operand : old->operands) {
+      if (never(ne(affine.value(old), affine.value(operand)))) return map(operand);
+    }
+    return plain;
+  }
+
+  std::optional<analysis::AccessMaps> maps_;
+};
+
+}  // namespace
+
+ir::Function prove_bounds(const ir::Function& function, const Target& /*target*/) {
+  return BoundsProver(function).run();
+}
+
+}  // namespace tilery::transform

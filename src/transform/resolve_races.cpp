@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "analysis/collisions.h"
+#include "transform/passes.h"
+#include "transform/race_error.h"
+
+namespace tilery::transform {
+namespace {
+
+using ir::Kind;
+using ir::Mode;
+using ir::Op;
+using ir::Ops;
+
+// Whether an access folds a value into an element in a way that gives the same in any order, rounding aside.
+bool accumulates(const Op* access) {
+  const Kind combiner = access->attrs.combiner;
+  return combiner == Kind::Lesser || combiner == Kind::Greater || (info(combiner).traits & ir::kCommutes) != 0;
+}
+
+// Whether two accesses may share an element as long as both are atomic.
+bool commute(const Op* first, const Op* second) {
+  if (array_of(first)->dtype() != array_of(second)->dtype()) return false;
+  if (first->is(Kind::Atomic) && second->is(Kind::Atomic)) return true;
+  return accumulates(first) && first->attrs.combiner == second->attrs.combiner;
+}
+
+bool touch_alike(const Op* first, const Op* second) {
+  return first->kind == second->kind && first->attrs.combiner == second->attrs.combiner &&
+         first->parent == second->parent && array_of(first) == array_of(second) &&
+         std::ranges::equal(subscripts_of(first), subscripts_of(second));
+}
+
+// The accesses in a loop to what outlives one iteration.
+Ops shared_accesses(const Op* loop) {
+  Ops accesses;
+  walk(loop->body(), [&](Op* op) {
+    if (is_access(op) && array_of(op)->type.form == ir::Form::Buffer && !inside(array_of(op), loop->body())) {
+      accesses.push_back(op);
+    }
+  });
+  return accesses;
+}
+
+// Each pair of accesses that is not plainly apart, a write first. One that settles the loop without isl leads.
+std::vector<Race> suspects(const Op* loop) {
+  const Ops accesses = shared_accesses(loop);
+  std::vector<Race> pairs;
+  for (size_t i = 0; i < accesses.size(); ++i) {
+    const Op* write = accesses[i];
+    for (size_t j = 0; write->has(ir::kWrites) && j < accesses.size(); ++j) {
+      const Op* other = accesses[j];
+      if ((j < i && other->has(ir::kWrites)) || !may_alias(array_of(write), array_of(other))) continue;
+      if (analysis::overlap_anywhere(write, other) || !analysis::plainly_apart(write, other, loop)) {
+        pairs.push_back({loop, write, other});
+      }
+    }
+  }
+  const auto plain = std::ranges::find_if(
+      pairs, [](const Race& race) { return race.is_regardless_of_subscripts() && !commute(race.write, race.other); });
+  if (plain != pairs.end()) std::iter_swap(pairs.begin(), plain);
+  return pairs;
+}
+
+class RaceResolver : public ir::Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Op* rewrite(Op* old) override {
+    ir::Attributes attrs = old->attrs;
+    if (atomic_.contains(old)) attrs.flags |= ir::kAtomic;
+    if (old->is(Kind::For) || old->is(Kind::Tile)) attrs.mode = mode_of(old);
+    return copy(old, std::move(attrs));
+  }
+
+  analysis::AccessMaps& maps() {
+    if (!maps_) maps_.emplace(old_function);
+    return *maps_;
+  }
+
+  analysis::AccessMaps& example() {
+    if (!example_) example_.emplace(old_function, analysis::Invariants::Example);
+    return *example_;
+  }
+
+  analysis::Event collision(const Race& race) { return analysis::collision(maps(), race.write, race.other, race.loop); }
+
+  bool order_shows(const Op* access) const { return !b.context().reorder && is_float(array_of(access)->dtype()); }
+
+  Mode mode_of(const Op* loop) {
+    const Mode mode = loop->attrs.mode;
+    if (mode == Mode::Grid || mode == Mode::Independent) return make_parallel(loop);
+    return mode == Mode::Serial && loop->is(Kind::For) && is_same_in_any_order(loop) ? Mode::Parallel : mode;
+  }
+
+  bool is_same_in_any_order(const Op* loop) {
+    if (any_op(loop->body(), [](const Op* op) { return op->has(ir::kEffect) && !op->is(Kind::While); })) return false;
+    return std::ranges::all_of(suspects(loop), [&](const Race& race) {
+      if (array_of(race.write)->is(Kind::Var)) return commute(race.write, race.other) && !order_shows(race.write);
+      return !race.is_regardless_of_subscripts() && collision(race).impossible();
+    });
+  }
+
+  Mode make_parallel(const Op* loop) {
+    std::vector<Race> harmless;
+    std::vector<Race> accumulations;
+    for (const Race& race : suspects(loop)) {
+      if (commute(race.write, race.other)) {
+        if (race.is_regardless_of_subscripts() || !collision(race).impossible()) accumulations.push_back(race);
+        continue;
+      }
+      const auto is_alike = [&](const Race& seen) {
+        return touch_alike(seen.write, race.write) && touch_alike(seen.other, race.other);
+      };
+      if (std::ranges::any_of(harmless, is_alike)) continue;
+      if (must_refuse(race)) throw race_error(clearest(race), b.context(), example());
+      harmless.push_back(race);
+    }
+    if (std::ranges::any_of(accumulations, [&](const Race& race) { return order_shows(race.write); })) {
+      return Mode::Serial;
+    }
+    for (const Race& race : accumulations) {
+      for (const Op* access : {race.write, race.other}) {
+        if (access->is(Kind::Update) && !array_of(access)->is(Kind::Var)) atomic_.insert(access);
+      }
+    }
+    return Mode::Parallel;
+  }
+
+  // A race of the same loop that this call proves, if there is one.
+  Race clearest(const Race& found) {
+    if (found.is_regardless_of_subscripts()) return found;
+    for (const Race& race : suspects(found.loop)) {
+      if (!commute(race.write, race.other) && is_proven(race)) return race;
+    }
+    return found;
+  }
+
+  bool is_proven(const Race& race) {
+    return analysis::find_witness(example(), race.write, race.other, race.loop, {}).has_value();
+  }
+
+  bool must_refuse(const Race& race) {
+    if (array_of(race.write)->is(Kind::Var) || analysis::overlap_anywhere(race.write, race.other)) return true;
+    if (race.loop->attrs.mode == Mode::Grid) return collision(race).decide(*this, /*blame_idle_calls=*/false);
+    if (analysis::depends_on_unknowns(example(), race.write, race.other)) return false;
+    // Exactly, or a call with a single iteration would leave a variant that serves the calls that do collide.
+    return collision(race).decide_exactly(*this) && is_proven(race);
+  }
+
+  std::optional<analysis::AccessMaps> maps_;
+  std::optional<analysis::AccessMaps> example_;
+  std::unordered_set<const Op*> atomic_;
+};
+
+}  // namespace
+
+ir::Function resolve_races(const ir::Function& function, const Target& /*target*/) {
+  return RaceResolver(function).run();
+}
+
+}  // namespace tilery::transform
