@@ -33,11 +33,17 @@ bool can_fail(const Op& launch) {
 }
 
 SharedLayout::SharedLayout(const Op& launch) {
+  std::vector<const Op*> live;
+  bool quiet = false;  // No thread is still using shared memory.
+  const auto end_of = [&](const Op* array) { return offsets.at(array) + fixed_elements(*array) * bytes_of(array->dtype()); };
   ir::walk(launch.body(), [&](const Op* op) {
+    if (op->is(Kind::Barrier) && op->parent == &launch.body()) quiet = true;
+    if (op->has(ir::kReads | ir::kWrites) && is_alloc_in(*op->operands[0], ir::Space::Shared)) quiet = false;
+    if (op->is(Kind::Free) && quiet) std::erase(live, op->operands[0]);
     if (!is_alloc_in(*op, ir::Space::Shared)) return;
-    const int64_t start = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-    offsets[op] = start;
-    bytes = start + fixed_elements(*op) * bytes_of(op->dtype());
+    offsets[op] = live.empty() ? 0 : (end_of(live.back()) + kAlignment - 1) / kAlignment * kAlignment;
+    live.push_back(op);
+    bytes = std::max(bytes, end_of(op));
   });
 }
 

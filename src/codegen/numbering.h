@@ -26,7 +26,8 @@ int64_t fixed_elements(const ir::Op& alloc);
 std::string kernel_symbol(int64_t number);
 bool can_fail(const ir::Op& launch);
 
-// A Launch's Shared Allocs, laid end to end in one block of memory.
+// A Launch's Shared Allocs, laid end to end in one block of memory. One that is freed straight after a Barrier at
+// the Launch's top level leaves its room to later ones.
 struct SharedLayout {
   static constexpr int64_t kAlignment = 128;
   static constexpr int64_t kStaticLimit = 48 << 10;  // CUDA gives more only at launch.

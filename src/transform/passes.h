@@ -86,8 +86,8 @@ Pass lower_memory;
 // a * b + c in one rounding, but never in a difference of two products.
 Pass fuse_multiply_add;
 
-// Spells what back ends lack in terms of what they have: FloorDiv, Mod and, on a CPU, inline exp, log and tanh.
-// Works on any number of lanes.
+// Spells what back ends lack in terms of what they have: FloorDiv, Mod, some casts and atomics and, on a CPU, inline
+// exp, log and tanh. Works on any number of lanes.
 Pass expand_math;
 
 }  // namespace tilery::transform
