@@ -35,7 +35,9 @@ bool can_fail(const Op& launch) {
 SharedLayout::SharedLayout(const Op& launch) {
   std::vector<const Op*> live;
   bool quiet = false;  // No thread is still using shared memory.
-  const auto end_of = [&](const Op* array) { return offsets.at(array) + fixed_elements(*array) * bytes_of(array->dtype()); };
+  const auto end_of = [&](const Op* array) {
+    return offsets.at(array) + fixed_elements(*array) * bytes_of(array->dtype());
+  };
   ir::walk(launch.body(), [&](const Op* op) {
     if (op->is(Kind::Barrier) && op->parent == &launch.body()) quiet = true;
     if (op->has(ir::kReads | ir::kWrites) && is_alloc_in(*op->operands[0], ir::Space::Shared)) quiet = false;

@@ -115,7 +115,8 @@ class Operand {
         placement_(placement),
         span_(span),
         width_(placement.along_depth ? kSlab : span.size),
-        ring_(b.alloc(tile.product.operand_type, {b.index(tile.tiling.stages * stage_size())}, {.space = Space::Shared})) {
+        ring_(b.alloc(tile.product.operand_type, {b.index(tile.tiling.stages * stage_size())},
+                      {.space = Space::Shared})) {
     if (!placement.copyable) {
       held_ = b.alloc(ring_->dtype(), {b.index(stage_size() / tile.tiling.threads())}, {.space = Space::Private});
     }
@@ -182,12 +183,15 @@ class Operand {
     Op* chunk = b.mod(tile_.thread, chunks);
     Op* place = b.mul(chunk, kChunk);
     Op* own_line = b.floor_div(tile_.thread, chunks);
-    Op* from = b.add(b.add(plain->offset, b.add(first_place, place)), b.add(b.mul(first_line, line_stride), b.mul(own_line, line_stride)));
+    Op* from = b.add(b.add(plain->offset, b.add(first_place, place)),
+                     b.add(b.mul(first_line, line_stride), b.mul(own_line, line_stride)));
     for (int pass = passes * part / kParts; pass < passes * (part + 1) / kParts; ++pass) {
       const int64_t further = int64_t{pass} * lines_per_pass;
       Op* line = b.add(own_line, further);
       Op* count = b.select(b.lt(line, valid_lines), clamp(b, b.sub(valid_places, place), kChunk), b.index(0));
-      b.make(Kind::CopyAsync, {}, {ring_, offset_of_chunk(stage, line, chunk), plain->array, b.add(from, b.mul(line_stride, further)), count});
+      b.make(
+          Kind::CopyAsync, {},
+          {ring_, offset_of_chunk(stage, line, chunk), plain->array, b.add(from, b.mul(line_stride, further)), count});
     }
   }
 
@@ -276,7 +280,8 @@ Ops accumulate(const Tile& tile, const Operand& left, const Operand& right) {
   await_all_but(stages - 2);
   const Ops next_lefts = variables_holding(b, left.read(b.index(0), 0));
   const Ops next_rights = variables_holding(b, right.read(b.index(0), 0));
-  const Ops totals = variables_holding(b, Ops(2 * next_lefts.size() * next_rights.size(), b.real(value_type(DType::F32, 4), 0)));
+  const Ops totals =
+      variables_holding(b, Ops(2 * next_lefts.size() * next_rights.size(), b.real(value_type(DType::F32, 4), 0)));
   Op* current = b.var_holding(b.integer(value_type(DType::I32), 0));
 
   b.loop(tile.slabs(), Mode::Serial, [&](Op* slab) {
@@ -319,7 +324,8 @@ void finish(const Tile& tile, const Span& rows, const Span& columns, const Ops& 
     for (int column = 0; column < columns.warp_size; column += kChunk, ++sum) {
       for (const int matrix : {0, 1}) {
         b.make(Kind::StoreLanes, {},
-               {results, b.shuffle({*sum}, {2 * matrix, 2 * matrix + 1}), b.add(first, (row + kChunk * matrix) * pitch + column)},
+               {results, b.shuffle({*sum}, {2 * matrix, 2 * matrix + 1}),
+                b.add(first, (row + kChunk * matrix) * pitch + column)},
                {.flags = kAligned});
       }
     }
@@ -336,7 +342,8 @@ void finish(const Tile& tile, const Span& rows, const Span& columns, const Ops& 
       tile.product.finish(tile.batch, b.add(rows.origin, row), b.add(columns.origin, column),
                           b.load(results, {b.add(b.mul(row, pitch), column)}));
     };
-    b.when(b.lt(row, rows.valid), [&] { b.loop(clamp(b, b.sub(columns.valid, own_column), kLanes), Mode::Lanes, finish_one, kLanes); });
+    b.when(b.lt(row, rows.valid),
+           [&] { b.loop(clamp(b, b.sub(columns.valid, own_column), kLanes), Mode::Lanes, finish_one, kLanes); });
   });
 }
 
@@ -349,13 +356,17 @@ bool lower_on_tensor_cores(Rewriter& rewriter, const ContractionNest& product, c
   const Placement right = placement_of(b, product, false);
   const Tiling tiling = choose_tiling(b, product, target, left.copyable && right.copyable);
   const auto divides = [&](int size, Op* extent) { return b.eq(b.mod(extent, size), b.index(0)); };
-  const bool whole = holds(b, b.both(b.both(divides(tiling.rows, product.rows), divides(tiling.columns, product.columns)),
-                                     b.both(divides(kSlab, product.depth), b.lt(b.index(0), product.depth))));
+  const bool whole =
+      holds(b, b.both(b.both(divides(tiling.rows, product.rows), divides(tiling.columns, product.columns)),
+                      b.both(divides(kSlab, product.depth), b.lt(b.index(0), product.depth))));
 
   Op* down = b.ceil_div(product.rows, tiling.rows);
   Op* across = b.ceil_div(product.columns, tiling.columns);
   Op* per_product = b.mul(down, across);
-  const Ops args = b.begin(Kind::Launch, {}, {b.mul(per_product, b.product(product.batch))}, {.count = tiling.threads()})->body().args;
+  const Ops args =
+      b.begin(Kind::Launch, {}, {b.mul(per_product, b.product(product.batch))}, {.count = tiling.threads()})
+          ->body()
+          .args;
   const Tile tile{b, product, tiling, whole, unflatten(b, b.floor_div(args[0], per_product), product.batch), args[1]};
 
   // Groups go down a band before they go across it.
@@ -365,12 +376,15 @@ bool lower_on_tensor_cores(Rewriter& rewriter, const ContractionNest& product, c
   Op* height = b.max(clamp(b, b.sub(down, band), kBand), b.index(1));
   const auto span = [&](Op* extent, int size, int warp_size, Op* tile_number, Op* warp_number) {
     Op* origin = b.mul(tile_number, size);
-    return Span{size, warp_size, origin, whole ? b.index(size) : clamp(b, b.sub(extent, origin), size), b.mul(warp_number, warp_size)};
+    return Span{size, warp_size, origin, whole ? b.index(size) : clamp(b, b.sub(extent, origin), size),
+                b.mul(warp_number, warp_size)};
   };
   Op* warp = b.floor_div(tile.thread, kWarp);
   const int warps_down = tiling.rows / tiling.warp_rows;
-  const Span rows = span(product.rows, tiling.rows, tiling.warp_rows, b.add(band, b.mod(in_band, height)), b.mod(warp, warps_down));
-  const Span columns = span(product.columns, tiling.columns, tiling.warp_columns, b.floor_div(in_band, height), b.floor_div(warp, warps_down));
+  const Span rows =
+      span(product.rows, tiling.rows, tiling.warp_rows, b.add(band, b.mod(in_band, height)), b.mod(warp, warps_down));
+  const Span columns = span(product.columns, tiling.columns, tiling.warp_columns, b.floor_div(in_band, height),
+                            b.floor_div(warp, warps_down));
 
   const Operand left_operand(tile, true, left, rows);
   const Operand right_operand(tile, false, right, columns);

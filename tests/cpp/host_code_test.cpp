@@ -1,6 +1,7 @@
 // Lane-stage IR through expand_math and LLVM, on every instruction set that this machine runs.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -23,7 +24,9 @@ class HostCode : public testing::TestWithParam<std::tuple<const char*, int>> {
   }
 
   Op* param(int number, DType dtype) { return b.make(Kind::Param, buffer_type(dtype), {}, {.param = number}); }
-  Op* load(Op* array, Op* offset) { return b.make(Kind::LoadLanes, value_type(array->dtype(), lanes), {array, offset}); }
+  Op* load(Op* array, Op* offset) {
+    return b.make(Kind::LoadLanes, value_type(array->dtype(), lanes), {array, offset});
+  }
   void store(Op* array, Op* value, Op* offset) { b.make(Kind::StoreLanes, {}, {array, value, offset}); }
 
   void run(std::initializer_list<void*> arrays) {
@@ -52,8 +55,16 @@ class HostCode : public testing::TestWithParam<std::tuple<const char*, int>> {
   void expect_accurate(Kind kind, long double (*exact)(long double)) {
     using Limits = std::numeric_limits<Real>;
     using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
-    std::vector<Real> x{0, -Real{0}, 1, -1, Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN(),
-                        Limits::max(), Limits::min(), Limits::denorm_min()};
+    std::vector<Real> x{0,
+                        -Real{0},
+                        1,
+                        -1,
+                        Limits::infinity(),
+                        -Limits::infinity(),
+                        Limits::quiet_NaN(),
+                        Limits::max(),
+                        Limits::min(),
+                        Limits::denorm_min()};
     std::mt19937_64 random(1);
     std::uniform_real_distribution<Real> unit(-1, 1);
     for (int i = 0; i < 10000; ++i) {
