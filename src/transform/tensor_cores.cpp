@@ -195,11 +195,13 @@ class Operand {
     }
   }
 
-  // Neighbouring threads take neighbouring elements of a line.
+  // A warp takes whole lines, so that its accesses coalesce and a thread's share few addresses.
   void each_element(const std::function<void(Op* number, Op* line, Op* place)>& visit) const {
-    b.loop(held_->operands[0], Mode::Unrolled, [&](Op* number) {
-      Op* line = b.add(b.floor_div(tile_.thread, width_), b.mul(number, tile_.tiling.threads() / width_));
-      visit(number, line, b.mod(tile_.thread, width_));
+    const int warps = tile_.tiling.threads() / kWarp;
+    const int parts = width_ / kWarp;
+    b.loops(Ops{b.index(stage_size() / width_ / warps), b.index(parts)}, Mode::Unrolled, [&](const Ops& at) {
+      visit(b.add(b.mul(at[0], parts), at[1]), b.add(b.floor_div(tile_.thread, kWarp), b.mul(at[0], warps)),
+            b.add(tile_.lane(), b.mul(at[1], kWarp)));
     });
   }
 
