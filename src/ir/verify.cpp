@@ -120,6 +120,7 @@ class Verifier {
       case Kind::Free: return require(operands[0]->type.form == Form::Buffer, "needs a buffer");
       case Kind::Check:
         require(!operands.empty() && is_value(operands[0]) && operands[0]->dtype() == DType::Bool, "needs a bool");
+        require(op.attrs.combiner == Kind::None || operands.size() == 3, "needs its combiner's operands");
         return check_details(operands.subspan(1));
       case Kind::Subscript:
         require(operands.size() >= 2 && op.type == operands[0]->type, "needs an index and an extent");

@@ -2,6 +2,7 @@
 
 #include "analysis/access_maps.h"
 #include "analysis/event.h"
+#include "analysis/magnitude.h"
 #include "ir/fold.h"
 #include "transform/passes.h"
 
@@ -25,6 +26,12 @@ bool follows_loops(const Op* op, int depth = 0) {
   if (op->invariant() || op->is(Kind::None) || depth == kDeepest) return true;
   if (!op->has(ir::kPure | ir::kFails)) return false;
   return std::ranges::all_of(op->operands, [&](const Op* operand) { return follows_loops(operand, depth + 1); });
+}
+
+bool has_product(Op* index) {
+  return std::ranges::any_of(linear_form(index).terms, [](const ir::Linear::Term& term) {
+    return term.atom->is(Kind::Mul) && !term.atom->invariant();
+  });
 }
 
 class BoundsProver : public ir::Rewriter {
@@ -68,8 +75,22 @@ class BoundsProver : public ir::Rewriter {
     if (check->is(Kind::Subscript) && operands[0]->range.low >= 0 && is_constant(b.lt(operands[0], operands[1]), 1)) {
       return false;
     }
+    if (check->attrs.combiner != Kind::None) {
+      return !stays_below(magnitudes_.of(check->attrs.combiner, check->operands[1], check->operands[2]), real(0x1p62));
+    }
     new_question();
     return may_happen(check, maps().failing(check));
+  }
+
+  Op* real(double value) { return b.real(ir::value_type(DType::F64), value); }
+  bool stays_below(Op* magnitude, Op* limit) { return magnitude && b.decide(b.lt(magnitude, limit)); }
+
+  // For a[i * m + j], which is not affine. A magnitude says nothing of the sign, so a negative index must wrap.
+  bool product_fits(Op* subscript) {
+    Op* extent = subscript->operands[1];
+    if (!subscript->flag(ir::kWraps) || !ir::hint(b.context(), extent) || !has_product(subscript->operands[0]))
+      return false;
+    return stays_below(magnitudes_.of(subscript->operands[0]), b.min(b.cast(map(extent), DType::F64), real(0x1p53)));
   }
 
   // A subscript that is the same throughout a call wraps once, which is cheaper than a second variant.
@@ -83,7 +104,7 @@ class BoundsProver : public ir::Rewriter {
 
   Op* subscript(Op* old) {
     const bool wraps = may_wrap(old);
-    if (may_fail(old)) {
+    if (!product_fits(old) && may_fail(old)) {
       ir::Attributes attrs = old->attrs;
       if (!wraps) attrs.flags &= ~ir::kWraps;
       return copy(old, std::move(attrs));
@@ -111,6 +132,7 @@ class BoundsProver : public ir::Rewriter {
   }
 
   std::optional<analysis::AccessMaps> maps_;
+  analysis::Magnitudes magnitudes_{*this};
 };
 
 }  // namespace

@@ -59,6 +59,15 @@ TEST(ProveBounds, KnowsARemainder) {
   EXPECT_EQ(count(function, Kind::Subscript) + count(function, Kind::Guard) + count(function, Kind::Select), 0);
 }
 
+TEST(ProveBounds, BoundsAProductOfVariables) {
+  const ir::Function function = proven("%at = mul %i %k : index", 'b', {.n = 4, .m = 10, .k = 3});
+  EXPECT_EQ(count(function, Kind::Subscript) + count(function, Kind::Select), 0);
+  EXPECT_TRUE(serves(function, {.n = 2, .m = 10, .k = 9}));
+  for (const int64_t k : {int64_t{4}, int64_t{-1}, INT64_MAX / 3 + 1}) {
+    EXPECT_FALSE(serves(function, {.n = 4, .m = 10, .k = k})) << k;
+  }
+}
+
 TEST(ProveBounds, LeavesAGatherChecked) {
   const ir::Function function = proven("%key = load %keys %i : i64\n%at = cast %key : index", 'b');
   EXPECT_EQ(count(function, Kind::Subscript), 1);
