@@ -47,8 +47,8 @@ typedef int32_t (*TyTask)(TyCall* call, const void* captures, int64_t begin, int
 
 /* Functions that return int32_t return a TyStatus. Those that return memory give null when there is none. */
 typedef struct TyRuntime {
-  /* Scratch memory on the call's device, aligned to 64 bytes. Tasks may call both. What a failed call leaves
-   * unreleased is released for it. */
+  /* Scratch memory on the call's device, aligned to 64 bytes. Tasks may call both; each releases only its own.
+   * What a failed call leaves unreleased is released for it. */
   void* (*allocate)(TyCall* call, int64_t bytes);
   void (*release)(TyCall* call, void* memory);
   /* Memory that outlives the call, aligned to 16 bytes or more; the caller keeps it as output number `output`. */

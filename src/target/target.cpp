@@ -1,9 +1,8 @@
 #include "target/target.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <algorithm>
+#include <fstream>
 
 #include "support/error.h"
 #include "support/threads.h"
@@ -47,16 +46,20 @@ Target cpu(std::string_view architecture) {
   return target;
 }
 
+// Caches are read from the kernel: the C library gives the whole socket's last level, of which a core may reach a part.
 Target host() {
   Target target = cpu("native");
-  // Some virtual machines report no caches.
-  const auto measure = [](int64_t& bytes, int name) {
-    if (const int64_t reported = sysconf(name); reported > 0) bytes = reported;
-  };
-  measure(target.l1_bytes, _SC_LEVEL1_DCACHE_SIZE);
-  measure(target.l2_bytes, _SC_LEVEL2_CACHE_SIZE);
-  measure(target.l3_bytes, _SC_LEVEL3_CACHE_SIZE);
-  return target;
+  for (int index = 0;; ++index) {
+    const auto file = [&](std::string_view name) {
+      return std::ifstream(fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/{}", index, name));
+    };
+    int level = 0;
+    int64_t kib = 0;
+    std::string type;
+    if (!(file("level") >> level && file("size") >> kib && file("type") >> type)) return target;
+    if (type == "Instruction" || level > 3) continue;
+    (level == 1 ? target.l1_bytes : level == 2 ? target.l2_bytes : target.l3_bytes) = kib << 10;
+  }
 }
 
 }  // namespace

@@ -1,0 +1,39 @@
+// From a traced function to code that runs.
+#pragma once
+
+#include "codegen/codegen.h"
+#include "driver/disk_cache.h"
+#include "runtime/program.h"
+
+namespace tilery::driver {
+
+// Where a kernel runs: a target with a real device's properties.
+struct Machine {
+  Target target;
+  int device = 0;  // Which GPU, for CUDA.
+};
+
+// `name` is "cuda" or one that target_named knows. A UserError if this machine cannot run such code.
+Machine machine_named(std::string_view name, int device);
+
+// From the disk cache if it is there. Needs no device, and for CUDA only NVRTC.
+Binary binary_of(const ir::Function& lane_stage, const Target& target);
+
+class Executable {
+ public:
+  Executable(const ir::Function& lane_stage, const Machine& machine);
+
+  // As Program::run.
+  bool run(runtime::Caller& caller) const { return program_->run(caller); }
+
+ private:
+  Executable(const ir::Function& lane_stage, const Machine& machine, const Binary& binary);
+
+  codegen::LoadedCode code_;
+  std::unique_ptr<runtime::Program> program_;
+};
+
+// The first operation that may write each argument, or null.
+std::vector<const ir::Op*> writers_of(const ir::Function& tensor_stage);
+
+}  // namespace tilery::driver

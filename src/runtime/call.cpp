@@ -1,0 +1,118 @@
+#include "runtime/call.h"
+
+#include <fmt/args.h>
+
+#include <algorithm>
+
+#include "runtime/thread_pool.h"
+
+namespace tilery::runtime {
+
+struct Services {
+  static Call& self(TyCall* call) { return *static_cast<Call*>(call); }
+
+  // Exceptions cannot pass through compiled code.
+  template <class Action>
+  static int32_t attempt(TyCall* call, Action action) noexcept {
+    try {
+      action(self(call));
+      return TY_OK;
+    } catch (...) {
+      if (!self(call).has_error_.exchange(true)) self(call).error_ = std::current_exception();
+      return TY_DEVICE_ERROR;
+    }
+  }
+
+  static void* allocate(TyCall* call, int64_t bytes) {
+    void* memory = nullptr;
+    attempt(call, [&](Call& c) { memory = c.allocate(bytes); });
+    return memory;
+  }
+
+  static void release(TyCall* call, void* memory) {
+    attempt(call, [&](Call& c) { c.release(memory); });
+  }
+
+  static void* allocate_output(TyCall* call, int64_t output, int64_t bytes) {
+    void* memory = nullptr;
+    attempt(call, [&](Call& c) { memory = c.allocate_output(output, bytes); });
+    return memory;
+  }
+
+  static int32_t run_tasks(TyCall* call, TyTask task, const void* captures, int64_t count, int64_t grain) {
+    if (count <= grain) return count > 0 ? task(call, captures, 0, count) : TY_OK;
+    auto chunk = [=](int64_t begin, int64_t end) {
+      const int32_t status = task(call, captures, begin, end);
+      if (status != TY_OK && on_worker_thread()) self(call).abandon_task();
+      return status;
+    };
+    const Chunk forward = [](void* context, int64_t begin, int64_t end) {
+      return (*static_cast<decltype(chunk)*>(context))(begin, end);
+    };
+    return parallel_for(forward, &chunk, count, grain);
+  }
+
+  static void fail(TyCall* call, int64_t check, const int64_t* details, int64_t count) {
+    int64_t none = 0;
+    if (!std::atomic_ref(call->failure.check).compare_exchange_strong(none, check + 1)) return;
+    std::copy_n(details, std::min<int64_t>(count, TY_MAX_DETAILS), call->failure.details);
+  }
+
+  static int32_t launch(TyCall* call, int64_t kernel, int64_t groups, const int64_t* parameters) {
+    return groups > 0 ? attempt(call, [&](Call& c) { c.launch(kernel, groups, parameters); }) : TY_OK;
+  }
+
+  static int32_t read(TyCall* call, void* to, const void* from, int64_t bytes) {
+    return attempt(call, [&](Call& c) { c.read(to, from, bytes); });
+  }
+
+  static int64_t overlap(TyCall* call, int64_t first, int64_t second) {
+    const Caller& caller = self(call).caller_;
+    if (first != second) return static_cast<int64_t>(tilery::overlap(caller.layout(first), caller.layout(second)));
+    return static_cast<int64_t>(overlaps_itself(caller.layout(first)) ? Overlap::Partial : Overlap::None);
+  }
+
+  static constexpr TyRuntime kTable = {allocate, release, allocate_output, run_tasks,     fail,
+                                       launch,   read,    overlap,         simplify_space};
+};
+
+UserError error_of(const TyFailure& failure, const Interface& interface) {
+  expect(failure.check >= 1 && failure.check <= std::ssize(interface.checks), "an unknown check failed");
+  const CheckInfo& check = interface.checks[failure.check - 1];
+  fmt::dynamic_format_arg_store<fmt::format_context> details;
+  for (const int64_t detail : failure.details) details.push_back(detail);
+  return {check.error, fmt::vformat(check.text, details), check.source ? &*check.source : nullptr};
+}
+
+UserError out_of_memory(int64_t bytes, std::string_view where) {
+  const std::string amount = bytes < 0 ? "more than 2**63" : std::to_string(bytes);
+  return {
+      ErrorKind::MemoryError,
+      fmt::format("could not allocate {} bytes on {}. Free some memory, or work on smaller arrays.", amount, where)};
+}
+
+// NOLINTNEXTLINE(*-member-init): a failure's details are not read until it has set them.
+Call::Call(Caller& caller, const Interface& interface) : caller_(caller), interface_(interface) {
+  runtime = &Services::kTable;
+  arguments = caller.arguments;
+  results = caller.results;
+  message = nullptr;
+  failure.check = 0;
+}
+
+void Call::launch(int64_t /*kernel*/, int64_t /*groups*/, const int64_t* /*parameters*/) {
+  throw InternalError("a launch without a device");
+}
+
+bool Call::run(TyEntry entry) {
+  const int32_t status = entry(this);
+  if (status == TY_MISMATCH) return false;
+  if (error_) std::rethrow_exception(error_);
+  finish();
+  if (failure.check != 0) throw error_of(failure, interface_);
+  if (status == TY_OUT_OF_MEMORY) throw out_of_memory(-1, "any device");
+  expect(status == TY_OK, "a kernel failed without a reason");
+  return true;
+}
+
+}  // namespace tilery::runtime

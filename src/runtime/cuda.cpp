@@ -1,0 +1,194 @@
+#include "runtime/cuda.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <climits>
+
+#include "runtime/call.h"
+#include "runtime/cuda_device.h"
+
+namespace tilery::runtime::cuda {
+namespace {
+
+constexpr size_t kMostParameters = 32764 / sizeof(int64_t);
+
+void refuse_in_capture(const Device& device, Stream stream, std::string_view need) {
+  if (!device.is_capturing(stream)) return;
+  throw UserError(ErrorKind::RuntimeError,
+                  fmt::format("this call {}, which a CUDA graph cannot capture. Make it outside the capture.", need));
+}
+
+struct Loaded {
+  Device& device;
+  std::shared_ptr<const Interface> interface;
+  std::vector<Handle> functions;
+};
+
+class CudaCall final : public Call {
+ public:
+  CudaCall(Caller& caller, const Loaded& loaded) : Call(caller, *loaded.interface), loaded_(loaded) {}
+
+  ~CudaCall() {
+    for (void* memory : scratch_) api_.MemFreeAsync(memory, stream_);
+    // A record that was not read may still be written, so it serves no other call.
+    if (record_.on_device && !deferred_ && !unchecked_) device_.give_back(record_);
+  }
+
+  CudaCall(const CudaCall&) = delete;
+  CudaCall& operator=(const CudaCall&) = delete;
+
+ private:
+  void* allocate(int64_t bytes) override { return scratch_.emplace_back(device_.allocate(bytes, stream_)); }
+
+  void release(void* memory) override {
+    std::erase(scratch_, memory);
+    device_.check(api_.MemFreeAsync(memory, stream_), "release memory");
+  }
+
+  void launch(int64_t kernel, int64_t groups, const int64_t* parameters) override {
+    if (groups > INT_MAX) {
+      throw UserError(ErrorKind::ValueError, fmt::format("this call needs {} thread blocks, and CUDA allows {}. Split "
+                                                         "its loop over several calls.",
+                                                         groups, INT_MAX));
+    }
+    const DeviceKernel& description = interface_.kernels[kernel];
+    const size_t count = description.parameters.size();
+    std::array<void*, kMostParameters> pointers;  // NOLINT(*-member-init)
+    for (size_t i = 0; i < count; ++i) pointers[i] = const_cast<int64_t*>(parameters + i);
+    if (description.can_fail) {
+      if (!record_.on_device) choose_record();
+      pointers[count] = static_cast<void*>(&record_.on_device);
+      unchecked_ = true;
+    }
+    device_.check(api_.LaunchKernel(loaded_.functions[kernel], groups, 1, 1, description.threads, 1, 1,
+                                    description.dynamic_shared_bytes, stream_, pointers.data(), nullptr),
+                  "launch a kernel");
+  }
+
+  void read(void* to, const void* from, int64_t bytes) override {
+    refuse_in_capture(device_, stream_, "reads a value back from the GPU to decide what to do next");
+    caller_.before_waiting();
+    if (unchecked_) copy_record();
+    device_.check(api_.MemcpyDtoHAsync(to, from, bytes, stream_), "copy from the device");
+    wait();
+  }
+
+  void finish() override {
+    if (!unchecked_) return;
+    copy_record();
+    if (deferred_) return;
+    caller_.before_waiting();
+    wait();
+  }
+
+  void choose_record() {
+    deferred_ = caller_.defers_checks || device_.is_capturing(stream_);
+    record_ = deferred_ ? device_.deferred_record(loaded_.interface) : device_.borrow_record();
+  }
+
+  void copy_record() const {
+    device_.check(api_.MemcpyDtoHAsync(record_.on_host, record_.on_device, sizeof(TyFailure), stream_),
+                  "copy from the device");
+  }
+
+  void wait() {
+    device_.check(api_.StreamSynchronize(stream_), "run a kernel");
+    unchecked_ = false;
+    if (!record_.on_host || record_.on_host->check == 0) return;
+    const TyFailure found = *record_.on_host;
+    device_.clear(record_);
+    throw error_of(found, interface_);
+  }
+
+  const Loaded& loaded_;
+  Device& device_ = loaded_.device;
+  const Api& api_ = device_.api;
+  Stream stream_ = caller_.stream;
+  std::vector<void*> scratch_;
+  FailureRecord record_;
+  bool deferred_ = false;
+  bool unchecked_ = false;  // A kernel that can fail was launched since the last wait.
+};
+
+class CudaProgram final : public Program {
+ public:
+  CudaProgram(TyEntry entry, Loaded loaded) : entry_(entry), loaded_(std::move(loaded)) {}
+
+  bool run(Caller& caller) const override {
+    Device& device = loaded_.device;
+    const Current current(device);
+    if (device.has_deferred_error() && !device.is_capturing(caller.stream)) {
+      caller.before_waiting();
+      device.throw_deferred_error();
+    }
+    return CudaCall(caller, loaded_).run(entry_);
+  }
+
+ private:
+  TyEntry entry_;
+  Loaded loaded_;
+};
+
+char* allocate_on(const Device& device, int64_t bytes, Stream stream) {
+  const Current current(device);
+  return static_cast<char*>(device.allocate(bytes, stream));
+}
+
+}  // namespace
+
+std::unique_ptr<Program> load(int device, TyEntry entry, Interface interface, const std::string& cubin) {
+  for (const DeviceKernel& kernel : interface.kernels) {
+    if (kernel.parameters.size() < kMostParameters) continue;
+    throw UserError(ErrorKind::CompileError, "this kernel uses more arrays and numbers than CUDA can pass. Split it.");
+  }
+  Device& opened = Device::get(device);
+  const Current current(opened);
+  std::vector<Handle> functions = opened.load_functions(cubin, interface);
+  return std::make_unique<CudaProgram>(
+      entry, Loaded{opened, std::make_shared<const Interface>(std::move(interface)), std::move(functions)});
+}
+
+void synchronize() {
+  for (Device* device : Device::opened()) {
+    const Current current(*device);
+    device->throw_deferred_error();
+  }
+}
+
+Memory::Memory(int device, int64_t bytes, Stream stream)
+    : device_(device), stream_(stream), data_(allocate_on(Device::get(device), bytes, stream)) {}
+
+// Results are ignored: the driver may have shut down, or the context may have failed, and then the memory is gone.
+Memory::~Memory() {
+  const Device& device = Device::get(device_);
+  const Current current(device);
+  if (shared_) device.api.CtxSynchronize();
+  device.api.MemFreeAsync(data_, stream_);
+}
+
+void Memory::write(int64_t offset, const void* from, int64_t bytes) const {
+  const Device& device = Device::get(device_);
+  const Current current(device);
+  refuse_in_capture(device, stream_, "copies an array from the CPU");
+  if (bytes > 0) device.check(device.api.MemcpyHtoDAsync(data_ + offset, from, bytes, stream_), "copy to the device");
+}
+
+void Memory::read(void* to, int64_t offset, int64_t bytes) const {
+  Device& device = Device::get(device_);
+  const Current current(device);
+  if (shared_) device.check(device.api.CtxSynchronize(), "finish its work");
+  if (bytes > 0) device.check(device.api.MemcpyDtoHAsync(to, data_ + offset, bytes, stream_), "copy from the device");
+  device.check(device.api.StreamSynchronize(stream_), "finish its work");
+  if (device.has_deferred_error()) device.throw_deferred_error();
+}
+
+void Memory::share(Stream consumer) {
+  shared_ = true;
+  if (consumer == stream_) return;
+  const Device& device = Device::get(device_);
+  const Current current(device);
+  device.check(device.api.StreamSynchronize(stream_), "finish its work");
+}
+
+}  // namespace tilery::runtime::cuda
