@@ -1,15 +1,18 @@
 // The extension module tilery._core.
-#include <nanobind/nanobind.h>
+#include "bindings.h"
 
-namespace nb = nanobind;
-
-// NOLINTNEXTLINE
-[[gnu::weak]] void bind_frontend(nb::module_& module);
 namespace tilery::python {
 [[gnu::weak]] void bind_frontend(nb::module_& module);
 }
 
 NB_MODULE(_core, module) {
-  if (bind_frontend) bind_frontend(module);
+  using namespace tilery::python;
+  // Kernels and arrays in globals live until the process ends.
+  nb::set_leak_warnings(false);
+  bind_errors(module);
+  bind_leaves(module);
+  bind_device_array(module);
+  bind_dispatcher(module);
+  bind_compilation(module);
   if (tilery::python::bind_frontend) tilery::python::bind_frontend(module);
 }

@@ -35,7 +35,7 @@ class WorkBound {
     if (op->is(Kind::If)) return 1;
     double count = 1;
     for (const Op* extent : op->operands) count *= magnitude(extent);
-    // Tiles cover their extent once, and their loops are counted as if one tile covered it all.
+    // A tile is counted as large as its whole extent, which more than makes up for counting too few.
     return op->is(Kind::Tile) && count < kUnbounded ? std::max(1.0, count / 8) : count;
   }
 

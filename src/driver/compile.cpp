@@ -28,9 +28,9 @@ Target opencl_target() {
 // What the target's sizes decided is in the IR already.
 std::string cache_key(const ir::Function& function, const Target& target, bool needs_nvrtc) {
   std::string key =
-      fmt::format("{}\n{}\n{} {} {} {}\n", build_id(), codegen::host_identity(target), static_cast<int>(target.backend),
-                  target.architecture, function.context->reorder, needs_nvrtc ? nvrtc::version() : "");
-  return key + ir::print(function);
+      fmt::format("{}\n{}\n{} {} {}\n", build_id(), codegen::host_identity(target), static_cast<int>(target.backend),
+                  target.architecture, needs_nvrtc ? nvrtc::version() : "");
+  return key + ir::print(function, /*with_arguments=*/false);
 }
 
 std::unique_ptr<runtime::Program> load(const ir::Function& function, const Machine& machine, TyEntry entry,

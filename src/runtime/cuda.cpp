@@ -171,7 +171,13 @@ void Memory::write(int64_t offset, const void* from, int64_t bytes) const {
   const Device& device = Device::get(device_);
   const Current current(device);
   refuse_in_capture(device, stream_, "copies an array from the CPU");
-  if (bytes > 0) device.check(device.api.MemcpyHtoDAsync(data_ + offset, from, bytes, stream_), "copy to the device");
+  if (bytes == 0) return;
+  // The driver reads pageable memory before it returns, but page-locked memory only when the stream gets there.
+  const bool is_small = bytes <= 64 << 10;
+  const std::string pageable(static_cast<const char*>(from), is_small ? bytes : 0);
+  device.check(device.api.MemcpyHtoDAsync(data_ + offset, is_small ? pageable.data() : from, bytes, stream_),
+               "copy to the device");
+  if (!is_small) device.check(device.api.StreamSynchronize(stream_), "copy to the device");
 }
 
 void Memory::read(void* to, int64_t offset, int64_t bytes) const {

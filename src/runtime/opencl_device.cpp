@@ -65,9 +65,10 @@ cl_device_id choose_device(const Api& api) {
     throw UserError(ErrorKind::RuntimeError,
                     "OpenCL has no device. Install your GPU's OpenCL driver, or pocl-opencl-icd for the CPU.");
   }
-  std::ranges::stable_partition(devices, [&](cl_device_id device) {
+  const auto gpu = std::ranges::find_if(devices, [&](cl_device_id device) {
     return (property<cl_device_type>(api, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
   });
+  if (gpu != devices.end()) std::rotate(devices.begin(), gpu, gpu + 1);
   const char* wanted = std::getenv("TILERY_OPENCL_DEVICE");
   std::string names;
   for (cl_device_id device : devices) {

@@ -1,0 +1,222 @@
+#include "torch_tensors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "dlpack.h"
+#include "support/error.h"
+
+namespace tilery::python::torch {
+namespace {
+
+nb::object interned(const char* name) { return checked(PyUnicode_InternFromString(name)); }
+
+const dlpack::Exchange* exchange_of(nb::handle tensor_type) {
+  const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
+  const dlpack::Exchange* table = nullptr;
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) {
+    table = static_cast<const dlpack::Exchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  }
+  while (table && table->major_version != dlpack::kMajorVersion) table = table->previous;
+  if (!table || !table->view) {
+    throw UserError(
+        ErrorKind::TypeError,
+        "this version of torch cannot share its tensors. Upgrade to 2.10 or later, or pass tensor.numpy().");
+  }
+  return table;
+}
+
+struct Torch {
+  nb::object module;
+  nb::object tensor_type = module.attr("Tensor");
+  nb::object parameter_type = module.attr("nn").attr("Parameter");
+  const dlpack::Exchange* exchange = exchange_of(tensor_type);
+  nb::object empty = module.attr("empty");
+  nb::object is_grad_enabled = module.attr("is_grad_enabled");
+  nb::object is_neg = tensor_type.attr("is_neg");
+  nb::object increment_version = module.attr("_C").attr("_increment_version");
+  nb::object forward_mode = module.attr("autograd").attr("forward_ad");
+  nb::object current_level = interned("_current_level");
+  nb::object requires_grad = interned("requires_grad");
+  nb::object dtype_and_device = nb::make_tuple(interned("dtype"), interned("device"));
+  std::array<nb::object, std::size(kDTypes)> dtypes;
+  std::map<int, nb::object> devices;
+
+  nb::handle dtype(DType which) {
+    nb::object& known = dtypes[static_cast<size_t>(which)];
+    if (!known) known = module.attr(std::string(info(which).name).c_str());
+    return known;
+  }
+
+  nb::handle device(int which) {
+    nb::object& known = devices[which];
+    if (!known) known = module.attr("device")(device_name(which).c_str());
+    return known;
+  }
+};
+
+Torch* library = nullptr;  // Found when the first tensor is met, and kept for as long as the process lives.
+
+bool is_tensor(nb::handle object) {
+  if (library) return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(library->tensor_type.ptr()));
+  // Tensor classes have a metaclass, which spares most other values the look-up.
+  if (PyType_CheckExact(object.type().ptr())) return false;
+  const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+  const nb::object type = module ? nb::getattr(module, "Tensor", nb::none()) : nb::none();
+  if (!type.is_type() || !PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()))) return false;
+  library = new Torch{nb::borrow(module)};
+  return true;
+}
+
+[[noreturn]] void refuse(const std::string& message) { throw UserError(ErrorKind::TypeError, message); }
+
+dlpack::Tensor memory_of(nb::handle tensor) {
+  if (!tensor.type().is(library->tensor_type) && !tensor.type().is(library->parameter_type)) {
+    refuse(
+        fmt::format("a kernel would ignore what {} adds to a plain tensor. Pass x.as_subclass(torch.Tensor) if that "
+                    "is what you mean.",
+                    class_name(tensor)));
+  }
+  dlpack::Tensor described{};
+  if (library->exchange->view(tensor.ptr(), &described) != 0) {
+    const nb::python_error cause;
+    const std::string reason = nb::str(cause.value()).c_str();
+    refuse(
+        fmt::format("this tensor is not strided memory that a kernel can read ({}). Pass a dense tensor on the CPU "
+                    "or a CUDA device, such as x.to_dense().",
+                    reason.substr(0, reason.find('\n'))));
+  }
+  described.data = static_cast<char*>(described.data) + described.byte_offset;
+  return described;
+}
+
+// Conjugation is lazy too, but only of complex tensors, whose dtype is refused.
+void check_nothing_is_lost(nb::handle tensor) {
+  if (nb::getattr(tensor, library->requires_grad).is(Py_True) && library->is_grad_enabled().is(Py_True)) {
+    throw UserError(ErrorKind::RuntimeError,
+                    "a tensor requires grad, and a kernel would cut it from the graph. Pass x.detach(), or call the "
+                    "kernel under torch.no_grad() or inside a torch.autograd.Function.");
+  }
+  if (nb::cast<int>(nb::getattr(library->forward_mode, library->current_level)) >= 0 &&
+      !library->forward_mode.attr("unpack_dual")(tensor).attr("tangent").is_none()) {
+    throw UserError(ErrorKind::RuntimeError, "a tensor has a tangent, which a kernel would drop. Pass x.detach().");
+  }
+  if (library->is_neg(tensor).is(Py_True)) refuse("this tensor's negation is still pending. Pass x.resolve_neg().");
+}
+
+nb::tuple element_strides(const View& view) {
+  std::array<int64_t, TY_MAX_RANK> strides{};
+  std::ranges::transform(view.strides, strides.begin(), [&](int64_t s) { return std::abs(s) / bytes_of(view.dtype); });
+  return tuple_of(std::span(strides).first(view.strides.size()));
+}
+
+struct Adopted {
+  dlpack::ManagedTensor managed;
+  std::array<int64_t, TY_MAX_RANK> strides;
+  HostMemory memory;
+};
+
+}  // namespace
+
+bool read_tensor(nb::handle object, Leaf& leaf) {
+  if (!is_tensor(object)) return false;
+  const dlpack::Tensor tensor = memory_of(object);
+  const std::optional<DType> dtype = dlpack::dtype_of(tensor.dtype);
+  if (!dtype) {
+    refuse(
+        fmt::format("kernels do not take tensors of dtype {}. Convert it to bool, an integer type, float16, "
+                    "bfloat16, float32 or float64.",
+                    nb::str(object.attr("dtype")).c_str()));
+  }
+  const bool on_gpu = tensor.device_type == dlpack::kCuda;
+  if (!on_gpu && tensor.device_type != dlpack::kHost && tensor.device_type != dlpack::kPinnedHost) {
+    refuse(fmt::format("kernels do not run on device '{}'. Move the tensor to the CPU or a CUDA device.",
+                       nb::str(object.attr("device")).c_str()));
+  }
+  check_rank(tensor.rank);
+  leaf.type = {Library::Torch,
+               *dtype,
+               true,
+               false,
+               static_cast<int16_t>(tensor.rank),
+               static_cast<int16_t>(on_gpu ? tensor.device : kCpu)};
+  leaf.writable = true;
+  leaf.data = static_cast<char*>(tensor.data);
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    leaf.shape[axis] = tensor.shape[axis];
+    leaf.strides[axis] = tensor.strides[axis] * bytes_of(*dtype);
+  }
+  if (!leaf.data && footprint(leaf.layout()).end != 0) refuse("this tensor has no memory. Pass x.clone().");
+  check_nothing_is_lost(object);
+  return true;
+}
+
+void* current_stream(int device) {
+  void* stream = nullptr;
+  if (library->exchange->current_stream(dlpack::kCuda, device, &stream) != 0) throw nb::python_error();
+  return stream;
+}
+
+void mark_written(nb::handle tensor) { library->increment_version(nb::make_tuple(tensor)); }
+
+// DLPack's allocator gives tensors that torch takes for foreign memory, on which record_stream() does nothing.
+Allocation allocate(nb::handle shape, DType dtype, int device) {
+  const std::array arguments = {shape.ptr(), library->dtype(dtype).ptr(), library->device(device).ptr()};
+  PyObject* made = PyObject_Vectorcall(library->empty.ptr(), arguments.data(), 1, library->dtype_and_device.ptr());
+  if (!made) {
+    nb::python_error cause;
+    if (!cause.matches(library->module.attr("OutOfMemoryError"))) throw nb::python_error(std::move(cause));
+    throw UserError(ErrorKind::MemoryError, nb::str(cause.value()).c_str());
+  }
+  const nb::object tensor = nb::steal(made);
+  return {tensor, memory_of(tensor).data};
+}
+
+bool restride(nb::handle tensor, const View& view) {
+  const dlpack::Tensor now = memory_of(tensor);
+  const auto in_bytes = [&](int64_t stride) { return stride * bytes_of(view.dtype); };
+  if (std::ranges::equal(std::span(now.shape, now.rank), view.shape) &&
+      std::ranges::equal(std::span(now.strides, now.rank), view.strides, {}, in_bytes)) {
+    return false;
+  }
+  tensor.attr("as_strided_")(tuple_of(view.shape), element_strides(view));
+  return true;
+}
+
+nb::object adopt(HostMemory memory, const View& view) {
+  auto adopted = std::make_unique<Adopted>();
+  std::ranges::transform(view.strides, adopted->strides.begin(), [&](int64_t s) { return s / bytes_of(view.dtype); });
+  adopted->managed = {.major_version = dlpack::kMajorVersion,
+                      .context = adopted.get(),
+                      .deleter = [](dlpack::ManagedTensor* self) { delete static_cast<Adopted*>(self->context); },
+                      .tensor = {memory.get(), dlpack::kHost, 0, static_cast<int32_t>(view.shape.size()),
+                                 dlpack::data_type(view.dtype), view.shape.data(), adopted->strides.data(), 0}};
+  adopted->memory = std::move(memory);
+  PyObject* tensor = nullptr;
+  library->exchange->import_tensor(&adopted.release()->managed, &tensor);
+  return checked(tensor);
+}
+
+nb::object view_of(nb::handle base, const View& view, bool may_copy) {
+  nb::list reversed;
+  const Footprint bytes = footprint(view.layout());
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.strides[axis] < 0 && view.shape[axis] > 1 && bytes.begin < bytes.end) reversed.append(axis);
+  }
+  if (reversed.size() > 0 && !may_copy) {
+    throw UserError(ErrorKind::ValueError,
+                    "the kernel returns a reversed view of a tensor, which torch cannot hold. Return its .copy().");
+  }
+  const int64_t base_offset = nb::cast<int64_t>(base.attr("storage_offset")()) * memory_of(base).dtype.bits / 8;
+  const int64_t offset = bytes.begin < bytes.end ? (base_offset + bytes.begin) / bytes_of(view.dtype) : 0;
+  const nb::object result =
+      base.attr("dtype").is(library->dtype(view.dtype))
+          ? base.attr("as_strided")(tuple_of(view.shape), element_strides(view), offset)
+          : base.attr("new_empty")(0, nb::arg("dtype") = library->dtype(view.dtype))
+                .attr("set_")(base.attr("untyped_storage")(), offset, tuple_of(view.shape), element_strides(view));
+  return reversed.size() > 0 ? result.attr("flip")(reversed) : result;
+}
+
+}  // namespace tilery::python::torch

@@ -1,0 +1,85 @@
+"""The kernel decorator. Calls are dispatched in C++, which comes back here only to trace."""
+
+import functools
+import inspect
+import os
+import types
+from collections.abc import Callable
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from tilery import _core, _trace
+
+
+class Options(TypedDict, total=False):
+    target: str | None
+    checks: Literal["immediate", "deferred"]
+    reorder: bool
+    interpret: bool | None
+
+
+class Kernel(_core.Dispatcher):
+    """A function that is compiled for the arguments it is called with. See `kernel` for the options."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        target: str | None = None,
+        checks: Literal["immediate", "deferred"] = "immediate",
+        reorder: bool = True,
+        interpret: bool | None = None,
+    ) -> None:
+        if isinstance(function, Kernel):
+            function = function.__wrapped__
+        if not isinstance(function, types.FunctionType):
+            raise TypeError(f"a kernel is made from a function written with def or lambda, not from {function!r}")
+        if checks not in ("immediate", "deferred"):
+            raise ValueError(f"checks is {checks!r}. Choose 'immediate' or 'deferred'.")
+        if interpret is None:
+            interpret = os.environ.get("TILERY_INTERPRET", "") not in ("", "0")
+        signature = inspect.signature(function, follow_wrapped=False)
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+            raise _core.CompileError(f"kernel {function.__qualname__} takes **keywords. Give each a parameter.")
+
+        def trace(arguments: tuple[Any, ...]) -> _trace.Traced:
+            return _trace.trace(function, arguments, _core.describe, bool(reorder))
+
+        interpreter = _interpreter(function) if interpret else None
+        super().__init__(signature, trace, interpreter, target, checks == "deferred")
+        functools.update_wrapper(self, function)
+        self._signature, self._trace, self._target = signature, trace, target
+
+    def compile(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> _core.Compilation:
+        """Compiles for these arguments without running. Host arrays can stand in for any target's."""
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return _core.compile(self._trace, tuple(bound.arguments.values()), target, self._target)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<tilery.Kernel {self.__wrapped__.__qualname__}>"
+
+
+def _interpreter(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+@overload
+def kernel(function: Callable[..., Any], /, **options: Unpack[Options]) -> Kernel: ...
+@overload
+def kernel(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
+    """Makes a function a kernel, as `@ty.kernel` or `@ty.kernel(option=...)`. No option is ever needed.
+
+    target: Where it runs; by default, where its arrays are. "opencl" runs host arrays through OpenCL, and
+        "cpu:x86-64", "cpu:x86-64-v3" or "cpu:x86-64-v4" limits the instructions used.
+    checks: "deferred" lets a CUDA call return before its checks are known. A failure is then raised by a later
+        call or by `ty.synchronize()`.
+    reorder: False keeps floating-point operations in their order, so that results repeat to the bit.
+    interpret: True runs it as plain Python on NumPy, as TILERY_INTERPRET=1 does for all kernels.
+    """
+    return functools.partial(Kernel, **options) if function is None else Kernel(function, **options)
