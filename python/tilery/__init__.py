@@ -3,6 +3,21 @@
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
 from tilery._device import to_device
 from tilery._kernel import Kernel, kernel
+from tilery._vocabulary import (
+    atomic_add,
+    atomic_and,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+    bfloat16,
+    erf,
+    grid,
+    rsqrt,
+    static,
+    tile,
+)
 
 __version__ = "0.1.0"
 
@@ -12,7 +27,20 @@ __all__ = [
     "DeviceArray",
     "Kernel",
     "RaceError",
+    "atomic_add",
+    "atomic_and",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xor",
+    "bfloat16",
+    "erf",
+    "grid",
     "kernel",
+    "rsqrt",
+    "static",
     "synchronize",
+    "tile",
     "to_device",
 ]

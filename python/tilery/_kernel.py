@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from tilery import _core, _trace
+from tilery import _core, _interpreter, _trace
 
 
 class Options(TypedDict, total=False):
@@ -46,7 +46,7 @@ class Kernel(_core.Dispatcher):
         def trace(arguments: tuple[Any, ...]) -> _trace.Traced:
             return _trace.trace(function, arguments, _core.describe, bool(reorder))
 
-        interpreter = _interpreter(function) if interpret else None
+        interpreter = functools.partial(_interpreter.interpret, function) if interpret else None
         super().__init__(signature, trace, interpreter, target, checks == "deferred")
         functools.update_wrapper(self, function)
         self._signature, self._trace, self._target = signature, trace, target
@@ -62,10 +62,6 @@ class Kernel(_core.Dispatcher):
 
     def __repr__(self) -> str:
         return f"<tilery.Kernel {self.__wrapped__.__qualname__}>"
-
-
-def _interpreter(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function
 
 
 @overload

@@ -21,11 +21,12 @@ enum class ErrorKind : uint8_t {
   LinAlgError,
   MemoryError,
   RuntimeError,
+  UnboundLocalError,
 };
 
 inline constexpr std::string_view kErrorNames[] = {
     "CompileError",      "RaceError",      "IndexError",  "ValueError",  "TypeError",    "OverflowError",
-    "ZeroDivisionError", "AssertionError", "LinAlgError", "MemoryError", "RuntimeError",
+    "ZeroDivisionError", "AssertionError", "LinAlgError", "MemoryError", "RuntimeError", "UnboundLocalError",
 };
 
 // A span of one line of the user's source. Columns count characters from zero.

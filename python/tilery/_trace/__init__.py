@@ -1,9 +1,62 @@
 """Walks a kernel's syntax tree and calls the C++ front end, which builds the IR.
 
-`trace(function, arguments, describe, reorder)` takes the bound parameters in order. The run-time arguments are the
-leaves, depth first through tuples, for which `describe` gives a `_core.Argument` rather than None.
+The tracer is one object, in layers: scope, merging, expressions, statements, calls.
 """
 
-from tilery._trace.traced import MISSING, Base, Dependency, Kind, Slot, Traced
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
 
-__all__ = ["MISSING", "Base", "Dependency", "Kind", "Slot", "Traced"]
+from tilery._trace.calls import Calls
+from tilery._trace.library import Bound
+from tilery._trace.scope import Closure, Frame
+from tilery._trace.traced import MISSING, Base, Dependency, Kind, Slot, Traced
+from tilery._trace.values import NeedsConstant, Unreachable, Value, describe_type, is_static, map_leaves
+
+__all__ = ["MISSING", "Base", "Dependency", "Kind", "Slot", "Traced", "trace"]
+
+
+def trace(function: FunctionType, arguments: tuple[Any, ...], describe: Callable[[Any], Any], reorder: bool) -> Traced:
+    """Builds the IR for one call.
+
+    `arguments` are the bound parameters in order. The run-time arguments are the leaves, depth first through tuples,
+    for which `describe` gives a `_core.Argument` rather than None.
+    """
+    tracer = Calls(function.__name__, describe, reorder)
+    try:
+        result = _run(tracer, function, arguments)
+    except Unreachable:
+        result = None
+    except NeedsConstant as error:
+        tracer.refuse(str(error))
+    except RecursionError:
+        tracer.refuse("expressions, branches and calls nest deeper here than Python's recursion limit; flatten them")
+    template = _template(tracer, result)
+    written = tuple(tracer.e.written_arguments())
+    return Traced(tracer.e.finish(), template, tuple(tracer.captured), tuple(tracer.dependencies.values()), written)
+
+
+def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
+    frame = tracer.frame = Frame(tracer.definition_of(function), function, None)
+    tracer.at(frame.definition.node)
+    args = frame.definition.node.args
+    parameters = [p.arg for p in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if p]
+    frame.names = {name: tracer.argument(name, thing) for name, thing in zip(parameters, arguments, strict=True)}
+    return tracer.run_function(frame)
+
+
+def _template(tracer: Calls, result: Any) -> Any:
+    values: dict[int, Any] = {}
+
+    def collect(leaf: Any) -> None:
+        if isinstance(leaf, Value):
+            values[id(leaf)] = leaf
+        elif not is_static(leaf) or isinstance(leaf, Closure | Bound | slice):
+            tracer.refuse(f"a kernel cannot return a {describe_type(leaf)}; return arrays, numbers and tuples of them")
+
+    map_leaves(collect, result)
+    slots = {}
+    for (key, value), returned in zip(values.items(), tracer.e.add_results(values.values()), strict=True):
+        base = None if returned.form == Kind.NUMBER else Base(returned.in_output, returned.base)
+        slots[key] = Slot(returned.slot, Kind(returned.form), value.dtype, value.rank, base)
+    return map_leaves(lambda leaf: slots.get(id(leaf), leaf), result)

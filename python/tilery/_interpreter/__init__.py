@@ -1,0 +1,71 @@
+"""Runs a kernel as plain Python on NumPy, for TILERY_INTERPRET=1."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tilery._interpreter.hooks import instrumented
+from tilery._interpreter.state import Run, current
+
+__all__ = ["interpret"]
+
+
+def _leaves(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, tuple | list):
+        for part in tree:
+            yield from _leaves(part)
+    elif isinstance(tree, np.ndarray | np.generic | int | float):
+        yield tree
+
+
+def _alike(a: Any, b: Any) -> bool:
+    """Whether two outcomes differ by no more than sums in another order might."""
+    if a.shape != b.shape or a.dtype.kind in "biu":
+        return bool(np.array_equal(a, b))
+    tolerance = float(ml_dtypes.finfo(a.dtype.type).eps) ** 0.5
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    scale = np.abs(a, where=np.isfinite(a), out=np.zeros_like(a)).max(initial=0)
+    return bool(np.allclose(a, b, 0, tolerance * scale, equal_nan=True))
+
+
+def _call(run: Run, function: FunctionType, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    token = current.set(run)
+    try:
+        with np.errstate(all="ignore"):
+            return instrumented(function)(*args, **keywords)
+    finally:
+        current.reset(token)
+
+
+def interpret(function: FunctionType, /, *args: Any, **keywords: Any) -> Any:
+    """Calls a kernel's function. If it leaves a tile size open, it runs again with another, and warns if that shows."""
+    first = Run()
+    for leaf in _leaves([*args, *keywords.values()]):
+        first.remember(leaf)
+    result = _call(first, function, args, keywords)
+    if not first.chose_tile_size:
+        return result
+
+    arrays = [array for array, _ in first.originals.values()]
+    outcome = [np.array(leaf) for leaf in (*arrays, *_leaves(result))]
+    for array, original in reversed(first.originals.values()):
+        array[...] = original
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            again = _call(Run(is_repeat=True), function, args, keywords)
+        repeated = [np.asarray(leaf) for leaf in (*arrays, *_leaves(again))]
+        same = len(outcome) == len(repeated) and all(map(_alike, outcome, repeated))
+    finally:
+        for array, final in zip(arrays, outcome, strict=False):
+            array[...] = final
+    if not same:
+        code = function.__code__
+        message = f"the result of {function.__name__} depends on the tile size; pin it with ty.tile(..., size=)"
+        warnings.warn_explicit(message, RuntimeWarning, code.co_filename, code.co_firstlineno)
+    return result

@@ -1,0 +1,183 @@
+"""The builtins, the math module and Tilery's vocabulary, mapped onto the front end."""
+
+import ast
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tilery import _vocabulary
+from tilery._trace.expressions import Expressions as Tracer
+from tilery._trace.expressions import index_items
+from tilery._trace.library import FOLDED, TILE_PROPERTIES, implements
+from tilery._trace.values import Series, Space, Value, is_array, is_sequence, map_leaves
+
+# Builtins.
+
+
+@implements(range)
+def _range(t: Tracer, first: Any, stop: Any = None, step: Any = 1) -> Series:
+    return Series(0, first, step) if stop is None else Series(first, stop, step)
+
+
+@implements(enumerate)
+def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Any:
+    if is_sequence(iterable):
+        return tuple((t.operate(ast.Add, start, k), item) for k, item in enumerate(iterable))
+    series = t.series(iterable)
+    return Series(0, t.count_of(series), 1, lambda k: (t.operate(ast.Add, start, k), t.item_of(series, k)))
+
+
+@implements(zip)
+def _zip(t: Tracer, first: Any, *others: Any, strict: Any = False) -> Any:
+    every = [t.series(iterable) for iterable in (first, *others)]
+    counts = [t.count_of(series) for series in every]
+    for count in counts[1:] if t.constant(strict, "strict") else ():
+        t.e.raise_unless(t.operate(ast.Eq, count, counts[0]), "ValueError", ["zip() arguments differ in length"])
+    return Series(0, _extreme("python_min", t, counts), 1, lambda k: tuple(t.item_of(series, k) for series in every))
+
+
+@implements(reversed)
+def _reversed(t: Tracer, iterable: Any) -> Any:
+    if is_sequence(iterable):
+        return iterable[::-1]
+    series = t.series(iterable)
+    return Series(t.operate(ast.Sub, t.count_of(series), 1), -1, -1, functools.partial(t.item_of, series))
+
+
+def _is_vector(thing: Any) -> bool:
+    return is_array(thing) and thing.rank == 1
+
+
+def _extreme(name: str, t: Tracer, first: Any, *others: Any) -> Any:
+    if not others and _is_vector(first) and not isinstance(first.shape[0], int):
+        if "float" in first.dtype:
+            t.refuse("the builtin treats NaN by its position in the array; use np.min or np.max")
+        return t.e.reduce(name.removeprefix("python_"), first, (None, False), None)
+    items = [first, *others] if others else t.items(first)
+    if not items:
+        t.refuse("min() or max() of an empty sequence", "ValueError")
+    return functools.reduce(lambda a, b: t.e.operator(name, [a, b]), items)
+
+
+@implements(sum)
+def _sum(t: Tracer, iterable: Any, start: Any = 0) -> Any:
+    if is_array(iterable) and iterable.rank > 0:
+        return t.operate(ast.Add, start, t.e.reduce("sum", iterable, ([0], False), t.e.result_type([start, iterable])))
+    return functools.reduce(functools.partial(t.operate, ast.Add), t.items(iterable), start)
+
+
+def _logical(name: str, t: Tracer, iterable: Any) -> Any:
+    if _is_vector(iterable):
+        return t.truth(t.e.reduce(name, iterable, (None, False), None))
+    combine = functools.partial(t.operate, ast.BitOr if name == "any" else ast.BitAnd)
+    return functools.reduce(combine, map(t.truth, t.items(iterable)), name == "all")
+
+
+@implements(isinstance)
+def _isinstance(t: Tracer, thing: Any, kinds: Any) -> bool:
+    if not isinstance(thing, Value):
+        return isinstance(thing, kinds)
+    python_type = {"bool": bool, "int": int}.get(thing.dtype, float)
+    return issubclass(
+        np.ndarray if thing.is_array else python_type if thing.weak else np.dtype(thing.dtype).type, kinds
+    )
+
+
+implements(min, folded=True)(functools.partial(_extreme, "python_min"))
+implements(max, folded=True)(functools.partial(_extreme, "python_max"))
+implements(any)(functools.partial(_logical, "any"))
+implements(all)(functools.partial(_logical, "all"))
+implements(len, folded=True)(lambda t, x: x.shape[0] if is_array(x) and x.rank > 0 else t.count_of(t.series(x)))
+implements(abs, folded=True)(lambda t, x: t.e.operator("absolute", [x]))
+implements(pow)(lambda t, base, exp: t.operate(ast.Pow, base, exp))
+implements(divmod)(lambda t, x, y: (t.operate(ast.FloorDiv, x, y), t.operate(ast.Mod, x, y)))
+implements(bool)(lambda t, x=False: t.truth(x))
+implements(int, folded=True)(lambda t, x: t.e.python_int(x, "trunc"))
+implements(float, folded=True)(lambda t, x: t.e.python_float(x))
+implements(round, folded=True)(lambda t, number: t.e.python_int(number, "rint"))
+implements(tuple)(lambda t, iterable=(): tuple(t.items(iterable)))
+implements(list)(lambda t, iterable=(): t.items(iterable))
+implements(slice)(lambda t, first, *rest: slice(first, *rest))
+
+# The math module.
+
+_SAME_IN_NUMPY = (
+    "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf fabs fmod hypot copysign "
+    "isnan isinf isfinite degrees radians"
+)
+_MATH = {name: name for name in _SAME_IN_NUMPY.split()} | {"pow": "power"}
+_MATH |= {"a" + name: "arc" + name for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+for _name, _ufunc in _MATH.items():
+    implements(getattr(math, _name), folded=True)(
+        functools.partial(lambda name, t, *x: t.e.math_function(name, x), _ufunc)
+    )
+for _name in ("floor", "ceil", "trunc"):
+    implements(getattr(math, _name), folded=True)(functools.partial(lambda name, t, x: t.e.python_int(x, name), _name))
+FOLDED.update(map(id, (math.gamma, math.lgamma, math.erfc, math.gcd, math.isqrt)))
+
+
+@implements(math.log, folded=True)
+def _log(t: Tracer, x: Any, base: Any = None) -> Any:
+    natural = t.e.math_function("log", [x])
+    return natural if base is None else t.operate(ast.Div, natural, t.e.math_function("log", [base]))
+
+
+@implements(math.prod)
+def _prod(t: Tracer, iterable: Any, *, start: Any = 1) -> Any:
+    return functools.reduce(functools.partial(t.operate, ast.Mult), t.items(iterable), start)
+
+
+# Tilery's own.
+
+
+def _bounds(t: Tracer, extents: tuple[Any, ...]) -> tuple[tuple[Any, Any], ...]:
+    try:
+        return _vocabulary.bounds_of(extents)
+    except ValueError as error:
+        t.refuse(str(error), "ValueError")
+
+
+@implements(_vocabulary.grid)
+def _grid(t: Tracer, *extents: Any, independent: Any = False) -> Space:
+    return Space(_bounds(t, extents), None, bool(t.constant(independent, "independent")))
+
+
+@implements(_vocabulary.tile)
+def _tile(t: Tracer, *extents: Any, size: Any = None, independent: Any = False) -> Space:
+    bounds = _bounds(t, extents)
+    try:
+        sizes = _vocabulary.sizes_of(t.constant(size, "a tile's size"), len(bounds))
+    except ValueError as error:
+        t.refuse(str(error), "ValueError")
+    return Space(bounds, sizes, bool(t.constant(independent, "independent")))
+
+
+@implements(_vocabulary.static)
+def _static(t: Tracer, value: Any) -> Any:
+    def settle(leaf: Any) -> Any:
+        number = t.constant(leaf, "the argument of ty.static")
+        return t.e.astype(number, leaf.dtype) if isinstance(leaf, Value) and not leaf.weak else number
+
+    return map_leaves(settle, value)
+
+
+def _atomic(function: str, t: Tracer, array: Any, index: Any, value: Any) -> Any:
+    return t.e.atomic(t.writable(array), index_items(index), function, value)
+
+
+for _original, _ufunc in _vocabulary.ATOMICS.items():
+    implements(_original)(functools.partial(_atomic, _ufunc))
+
+
+def _tile_end(t: Tracer, tile: Any) -> Any:
+    return t.operate(ast.Add, tile.begin, tile.size)
+
+
+TILE_PROPERTIES.update(
+    begin=lambda t, tile: tile.begin,
+    size=lambda t, tile: tile.size,
+    end=_tile_end,
+    index=lambda t, tile: t.e.arange(tile.begin, _tile_end(t, tile), 1, None),
+)

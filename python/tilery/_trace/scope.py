@@ -1,0 +1,195 @@
+"""Names: frames, what a kernel reads from outside itself, and where errors point."""
+
+import ast
+import contextlib
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tilery import _core
+from tilery._trace import source
+from tilery._trace.flow import Definition
+from tilery._trace.traced import MISSING, Dependency
+from tilery._trace.values import NeedsConstant, Value, Variable, is_sequence, map_leaves, rebuild
+
+_MOST_STEPS = 20_000
+_MOST_OPERATIONS = 200_000
+
+_definitions: "weakref.WeakKeyDictionary[FunctionType, tuple[object, Definition]]" = weakref.WeakKeyDictionary()
+
+
+def bound_flag(name: str) -> str:
+    """The name whose value says whether `name` is bound, while that is known only at run time."""
+    return name + "?"
+
+
+class Frame:
+    def __init__(self, definition: Definition, function: FunctionType, parent: "Frame | None") -> None:
+        self.definition = definition
+        self.function = function  # The outermost, whose globals and closure apply.
+        self.parent = parent  # Of an inner function or comprehension.
+        self.locals = definition.locals
+        self.names: dict[str, Any] = {}  # Leaves may be Variables.
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A function that was defined within the kernel."""
+
+    definition: Definition
+    frame: Frame
+    defaults: dict[str, Any]
+
+
+class _Contents:
+    """Lets a Dependency watch the items of a list."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items, self._seen = items, tuple(items)
+
+    @property
+    def unchanged(self) -> bool:
+        return len(self._items) == len(self._seen) and all(a is b for a, b in zip(self._items, self._seen, strict=True))
+
+
+class Scope:
+    frame: Frame
+
+    def __init__(self, name: str, describe: Callable[[Any], Any], reorder: bool) -> None:
+        self.e = _core.Emitter(name, reorder)
+        self.describe = describe
+        self.captured: list[Any] = []
+        self.dependencies: dict[tuple[int, str], Dependency] = {}
+        self._captured_values: dict[int, Any] = {}
+        self._sources: dict[ast.AST, int] = {}
+        self._steps = 0
+
+    def at(self, node: ast.AST) -> None:
+        """Makes a node the source of the operations and errors that follow."""
+        if node not in self._sources:
+            self._sources[node] = self.e.add_source(*self.frame.definition.file.span(node))
+        self.e.locate(self._sources[node])
+
+    def refuse(self, message: str, kind: str = "CompileError") -> NoReturn:
+        self.e.refuse(message, kind)
+        raise AssertionError
+
+    def spend(self) -> None:
+        """Counts a statement or an unrolled item against the limit on a kernel's size."""
+        self._steps += 1
+        if self._steps > _MOST_STEPS or self.e.op_count() > _MOST_OPERATIONS:
+            self.refuse(
+                f"with helpers inlined and short loops unrolled, this kernel passes {_MOST_STEPS} statements or "
+                f"{_MOST_OPERATIONS} operations; split it into several"
+            )
+
+    def definition_of(self, function: FunctionType) -> Definition:
+        code = function.__code__
+        if function not in _definitions or _definitions[function][0] is not code:
+            try:
+                _definitions[function] = code, Definition(*source.parse(code, function.__globals__))
+            except source.NoSourceError as error:
+                self.refuse(str(error))
+        return _definitions[function][1]
+
+    def argument(self, name: str, thing: Any) -> Any:
+        """Makes the arrays and numbers in an argument the next run-time arguments."""
+        if isinstance(thing, tuple):
+            return rebuild(thing, [self.argument(f"{name}[{k}]", part) for k, part in enumerate(thing)])
+        description = self.describe(thing)
+        return thing if description is None else self.e.add_argument(description, name)
+
+    def admit(self, name: str, thing: Any) -> Any:
+        """What an object from outside the kernel is within it. Numbers are constants, and arrays become arguments."""
+        if type(thing) in (bool, int, float, str) or isinstance(thing, ModuleType) or callable(thing):
+            return thing
+        if is_sequence(thing):
+            if isinstance(thing, list):
+                self.depend(_Contents(thing), "unchanged", True)
+            return rebuild(thing, [self.admit(f"{name}[{k}]", part) for k, part in enumerate(thing)])
+        if isinstance(thing, np.generic) and not isinstance(thing, str):
+            return self.e.astype(thing.item(), thing.dtype.name)
+        if isinstance(thing, int | float):
+            return int(thing) if isinstance(thing, int) else float(thing)
+        if isinstance(thing, dict | set):
+            self.refuse(f"'{name}' is a {type(thing).__name__}, which a kernel cannot read; use a tuple or an array")
+        if id(thing) not in self._captured_values:
+            value = self.argument(name, thing)
+            if value is thing:
+                return thing
+            self.captured.append(thing)
+            self._captured_values[id(thing)] = value
+        return self._captured_values[id(thing)]
+
+    def depend(self, holder: Any, name: str, value: Any) -> None:
+        self.dependencies[id(holder), name] = Dependency(holder, name, value)
+
+    def outside_attribute(self, holder: Any, name: str) -> Any:
+        value = getattr(holder, name, MISSING)
+        if value is MISSING:
+            self.refuse(f"{holder!r} has no attribute '{name}'")
+        if isinstance(holder, ModuleType):
+            self.depend(vars(holder), name, vars(holder).get(name, MISSING))
+        elif not isinstance(value, MethodType) and not isinstance(
+            holder, np.dtype | np.finfo | np.iinfo | np.ufunc | str
+        ):
+            self.depend(holder, name, value)
+        return self.admit(name, value)
+
+    def bind(self, name: str, value: Any) -> None:
+        if isinstance(value, Value):
+            value.set_name(name.lstrip("."))
+        self.frame.names[name] = value
+        self.frame.names.pop(bound_flag(name), None)
+
+    def read(self, entry: Any) -> Any:
+        return map_leaves(lambda leaf: self.e.read_variable(leaf) if isinstance(leaf, Variable) else leaf, entry)
+
+    def lookup(self, name: str) -> Any:
+        frame: Frame | None = self.frame
+        while frame:
+            if name in frame.names or name in frame.locals:
+                return self._local(frame, name)
+            frame = frame.parent
+        return self.admit(name, self._outside(name))
+
+    def _local(self, frame: Frame, name: str) -> Any:
+        unbound = f"local variable '{name}' is read before it is assigned; give it a value beforehand"
+        if name not in frame.names:
+            self.refuse(unbound)
+        if bound_flag(name) in frame.names:
+            self.e.raise_unless(self.read(frame.names[bound_flag(name)]), "UnboundLocalError", [unbound])
+        return self.read(frame.names[name])
+
+    def _outside(self, name: str) -> Any:
+        function = self.frame.function
+        if name in function.__code__.co_freevars:
+            cells: tuple[CellType, ...] = function.__closure__ or ()
+            cell = cells[function.__code__.co_freevars.index(name)]
+            with contextlib.suppress(ValueError):
+                self.depend(cell, name, cell.cell_contents)
+                return cell.cell_contents
+        else:
+            for namespace in (function.__globals__, function.__builtins__):
+                self.depend(namespace, name, namespace.get(name, MISSING))
+                if name in namespace:
+                    return namespace[name]
+        self.refuse(f"name '{name}' is not defined; define or import it before the kernel's first call")
+
+    def constant(self, thing: Any, what: str) -> Any:
+        """The compile-time value of numbers, or tuples of them, specialising on arguments if need be."""
+
+        def settle(leaf: Any) -> Any:
+            if not isinstance(leaf, Value):
+                return leaf
+            if not self.e.is_decidable(leaf):
+                raise NeedsConstant(
+                    f"{what} must be known before the kernel starts; compute it from sizes and numeric arguments"
+                )
+            return self.e.python_item(self.e.specialise(leaf, what))
+
+        return map_leaves(settle, thing)

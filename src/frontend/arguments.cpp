@@ -1,0 +1,202 @@
+#include "frontend/arguments.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "frontend/arrays.h"
+#include "frontend/dtypes.h"
+#include "frontend/views.h"
+#include "support/layout.h"
+
+namespace tilery::frontend {
+namespace {
+
+constexpr ir::Type kIndex = ir::value_type(DType::Index);
+constexpr int64_t kLargestWholeExtent = 16;
+
+// Narrows an integer to the first size class that holds it, so that most arithmetic on it needs no overflow check.
+Op* classify(ir::Builder& b, Op* value, bool is_size) {
+  for (const int bits : {31, 62}) {
+    const int64_t high = (int64_t{1} << bits) - 1;
+    const int64_t low = is_size ? 0 : -high;
+    if (b.decide(b.both(b.le(b.index(low), value), b.le(value, b.index(high))))) return b.assume(value, {low, high});
+  }
+  return value;
+}
+
+Ops extents_of(ir::Builder& b, int param, int rank) {
+  Ops shape(rank);
+  bool trailing = true;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    Op* size = b.make(Kind::Size, kIndex, {}, {.param = param, .axis = axis});
+    trailing = trailing && axis > 0 && b.decide(b.le(size, b.index(kLargestWholeExtent)));
+    shape[axis] = trailing ? b.specialise(size) : classify(b, size, true);
+  }
+  return shape;
+}
+
+// The axes from the closest spaced to the widest, which is C's order wherever the strides leave a choice.
+std::vector<int> innermost_first(const ir::Argument& argument) {
+  std::vector<int> order(argument.shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  if (std::ranges::count(argument.shape, 0) > 0) return order;
+  const auto tells = [&](int axis) { return argument.shape[axis] > 1; };
+  std::vector<int> sorted;
+  std::ranges::copy_if(order, std::back_inserter(sorted), tells);
+  // A broadcast axis, with stride zero, goes outermost.
+  std::ranges::sort(sorted, {}, [&](int axis) {
+    return std::tuple(argument.strides[axis] == 0, std::abs(argument.strides[axis]), -axis);
+  });
+  auto next = sorted.begin();
+  for (int& axis : order) axis = tells(axis) ? *next++ : axis;
+  return order;
+}
+
+Value array_argument(Emitter& e, const ir::Argument& argument, int param) {
+  ir::Builder& b = e.b;
+  const int rank = static_cast<int>(argument.shape.size());
+  e.check_rank(rank);
+  const Ops shape = extents_of(b, param, rank);
+  const int64_t item = bytes_of(argument.dtype);
+
+  Op* empty = b.boolean(false);
+  for (Op* extent : shape) empty = b.either(empty, b.eq(extent, b.index(0)));
+  const auto or_unused = [&](int axis, Op* holds) {
+    return b.either(b.either(empty, b.le(shape[axis], b.index(1))), holds);
+  };
+  Ops strides;
+  Op* whole_elements = b.boolean(true);
+  for (int axis = 0; axis < rank; ++axis) {
+    strides.push_back(b.make(Kind::Stride, kIndex, {}, {.param = param, .axis = axis}));
+    whole_elements = b.both(whole_elements, or_unused(axis, b.eq(b.mod(strides[axis], item), b.index(0))));
+  }
+  const bool in_bytes = !b.decide(whole_elements);
+
+  std::vector<int64_t> spacing(rank);
+  Op* dense = b.index(1);
+  int64_t place = 0;
+  for (const int axis : innermost_first(argument)) {
+    spacing[axis] = argument.strides[axis] == 0 ? 0 : ++place;
+    if (in_bytes) continue;
+    const bool is_dense = b.decide(or_unused(axis, b.eq(strides[axis], b.mul(dense, item))));
+    strides[axis] = is_dense ? dense : b.floor_div(strides[axis], item);
+    dense = b.mul(strides[axis], shape[axis]);
+  }
+
+  Ops operands = shape;
+  operands.insert(operands.end(), strides.begin(), strides.end());
+  const DType held = argument.byte_swapped ? unsigned_of_size(static_cast<int>(item)) : argument.dtype;
+  // Any two arguments may overlap, until a pass shows otherwise.
+  Op* array = b.make(Kind::Param, ir::buffer_type(held), std::move(operands),
+                     {.param = param, .group = 1, .flags = in_bytes ? ir::kByteStrides : 0, .text = argument.name});
+  Storage* storage = e.add_storage(array, std::move(spacing));
+  storage->argument = param;
+  storage->born = 0;
+  storage->byte_swapped = argument.byte_swapped;
+  return e.whole(storage, argument.dtype);
+}
+
+// Whether the caller can be given a view of this value's own memory.
+bool is_returnable(const Value& value) {
+  if (!value.is_array() || value.storage->array->dtype() != value.dtype || value.storage->byte_swapped) return false;
+  const Storage& storage = *value.storage;
+  return !storage.array->is(Kind::Tensor) || storage.last_write != 0 || storage.filled_again;
+}
+
+Value copy_out(Emitter& e, const Value& value) {
+  const Value output = empty(e, value.shape(), value.dtype, spacing_of({value}));
+  fill(e, output, value);
+  return output;
+}
+
+Ops describe_view(Emitter& e, const Value& view) {
+  ir::Builder& b = e.b;
+  Op* array = view.storage->array;
+  Ops strides = array->is(Kind::Tensor) ? b.dense_strides(ir::shape_of(array))
+                                        : Ops(ir::strides_of(array).begin(), ir::strides_of(array).end());
+  Op* offset = b.index(0);
+  for (size_t k = 0; k < strides.size(); ++k) {
+    if (!array->flag(ir::kByteStrides)) strides[k] = b.mul(strides[k], int64_t{bytes_of(view.dtype)});
+    offset = b.add(offset, b.mul(view.origin[k], strides[k]));
+  }
+  Ops operands = {array, offset};
+  for (const Axis& axis : view.axes) operands.push_back(axis.extent);
+  for (const Axis& axis : view.axes)
+    operands.push_back(axis.source < 0 ? b.index(0) : b.mul(axis.step, strides[axis.source]));
+  return operands;
+}
+
+}  // namespace
+
+Value add_argument(Emitter& e, const ir::Argument& argument) {
+  ir::Builder& b = e.b;
+  auto& arguments = b.function().context->arguments;
+  const int param = static_cast<int>(arguments.size());
+  arguments.push_back(argument);
+  // A captured array is first met anywhere.
+  const ir::Builder::Outside outside(b, 1);
+  if (argument.is_array) return array_argument(e, argument, param);
+  Op* number = b.make(Kind::Scalar, ir::value_type(argument.dtype), {}, {.param = param});
+  if (argument.dtype == DType::Index) number = classify(b, number, false);
+  return {.dtype = argument.dtype, .weak = argument.weak, .scalar = widen(b, number, argument.dtype)};
+}
+
+bool arguments_overlap(Emitter& e, int first, int second) {
+  Op* overlap = e.b.make(Kind::Overlap, kIndex, {}, {.param = first, .other = second});
+  return e.b.decide(e.b.ne(overlap, e.b.index(static_cast<int64_t>(Overlap::None))));
+}
+
+std::vector<int> written_arguments(Emitter& e) {
+  std::vector<int> written;
+  for (const Storage& storage : e.storages()) {
+    if (storage.argument >= 0 && storage.last_write != 0) written.push_back(storage.argument);
+  }
+  return written;
+}
+
+Value specialise(Emitter& e, const Value& value, std::string_view what) {
+  if (value.is_array() || !e.decidable(value.scalar)) {
+    e.refuse(
+        fmt::format("{} must be known before the kernel starts; compute it from sizes and numeric arguments", what));
+  }
+  Value constant = value;
+  constant.scalar = e.b.specialise(value.scalar);
+  return constant;
+}
+
+std::vector<Returned> add_results(Emitter& e, const Values& values) {
+  using Form = Returned::Form;
+  std::vector<Returned> results;
+  std::vector<Ops> filled;
+  int outputs = 0;
+  for (const Value& value : values) {
+    const int slot = static_cast<int>(filled.size());
+    e.check_rank(value.rank());
+    if (value.is_array()) e.will_read(value);
+    if (value.weak) {
+      results.push_back({Form::Number, slot});
+      filled.push_back({value.scalar});
+    } else if (value.is_array() && value.storage->argument >= 0 && is_whole(value)) {
+      results.push_back({Form::Argument, -1, false, value.storage->argument});
+    } else {
+      const Value view = is_returnable(value) ? value : copy_out(e, value);
+      ir::Attributes& attrs = view.storage->array->attrs;
+      const bool in_output = view.storage->argument < 0;
+      if (in_output && attrs.space != ir::Space::Output) {
+        attrs.space = ir::Space::Output;
+        attrs.slot = outputs++;
+      }
+      results.push_back({value.is_array() ? Form::Array : Form::Scalar, slot, in_output,
+                         in_output ? attrs.slot : view.storage->argument});
+      filled.push_back(describe_view(e, view));
+    }
+  }
+  for (size_t slot = 0; slot < filled.size(); ++slot) {
+    e.b.make(Kind::Result, {}, filled[slot], {.slot = static_cast<int>(slot)});
+  }
+  return results;
+}
+
+}  // namespace tilery::frontend

@@ -1,0 +1,38 @@
+// Where NumPy would give two names one array, the front end sometimes makes a copy: to carry a name across control
+// flow, or to reshape. That is invisible until one of the two is written and the other is then read, which is refused.
+#pragma once
+
+#include "frontend/value.h"
+
+namespace tilery::frontend {
+
+class Emitter;
+
+class Copies {
+ public:
+  struct Transfer {
+    Storage* copy;
+    Value original;
+  };
+
+  // Notes copies that are made all at once, as in `u, v = v, u`. Returns whether that told anything new.
+  bool record(const std::vector<Transfer>& transfers);
+  // Notes a write to `target`, of the elements of `source` if it is given.
+  void write(Emitter& e, const Value& target, const Value* source) const;
+  // Notes the copies on a loop's back edge, and what its writes do to its later iterations.
+  void close_loop(Emitter& e, const std::vector<Transfer>& transfers, int began);
+
+ private:
+  struct Pair {
+    Storage* copy;
+    Storage* original;
+    std::optional<Value> view;  // What was copied, if that is known.
+    bool operator==(const Pair&) const = default;
+  };
+
+  std::vector<Pair> pairs_;
+};
+
+[[noreturn]] void refuse_stale(const Emitter& e, const Storage& storage);
+
+}  // namespace tilery::frontend

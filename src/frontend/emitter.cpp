@@ -1,0 +1,183 @@
+#include "frontend/emitter.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "frontend/dtypes.h"
+#include "ir/fold.h"
+#include "ir/verify.h"
+#include "tilery/abi.h"
+
+namespace tilery::frontend {
+namespace {
+
+std::shared_ptr<ir::Context> new_context(std::string name, bool reorder) {
+  return std::make_shared<ir::Context>(ir::Context{.name = std::move(name), .reorder = reorder});
+}
+
+Op* swap_bytes(ir::Builder& b, Op* word) {
+  const int bytes = bytes_of(word->dtype());
+  const auto number = [&](int64_t value) { return b.integer(word->type, value); };
+  Op* swapped = number(0);
+  for (int64_t k = 0; k < bytes; ++k) {
+    Op* byte = b.both(b.apply(Kind::Shr, {word, number(8 * k)}), number(0xff));
+    swapped = b.either(swapped, b.apply(Kind::Shl, {byte, number(8 * (bytes - 1 - k))}));
+  }
+  return swapped;
+}
+
+}  // namespace
+
+Message& Message::operator<<(std::string_view words) {
+  for (const char c : words) text.append(c == '{' || c == '}' ? 2 : 1, c);
+  return *this;
+}
+
+Message& Message::operator<<(Op* index) {
+  if (const auto value = ir::constant_of(index)) return *this << std::to_string(*value);
+  if (details.size() == TY_MAX_DETAILS) return *this << "?";
+  text += "{}";
+  details.push_back(index);
+  return *this;
+}
+
+Message& Message::operator<<(const Ops& shape) {
+  *this << "(";
+  for (size_t k = 0; k < shape.size(); ++k) *this << (k ? ", " : "") << shape[k];
+  return *this << (shape.size() == 1 ? ",)" : ")");
+}
+
+Emitter::Emitter(std::string name, bool reorder) : function_(new_context(std::move(name), reorder)), b(function_) {}
+
+ir::Function Emitter::finish() {
+  // Tensors start as buffers, so that the builder never moves a load past a write that it has not seen yet.
+  for (const Storage& storage : storages_) {
+    const bool changes = storage.last_write != 0 || storage.filled_again;
+    if (storage.array->is(Kind::Tensor) && !changes) storage.array->type.form = ir::Form::Tensor;
+  }
+  ir::verify(function_);
+  return std::move(function_);
+}
+
+void Emitter::refuse(const std::string& message, ErrorKind kind) const { throw UserError(kind, message, b.source); }
+
+void Emitter::check(Op* condition, ErrorKind kind, const Message& message) {
+  if (ir::is_constant(condition, 1)) return;
+  Ops operands = message.details;
+  operands.insert(operands.begin(), condition);
+  b.make(Kind::Check, {}, std::move(operands), {.error = kind, .text = message.text});
+}
+
+void Emitter::check_rank(size_t rank) const {
+  if (rank > TY_MAX_RANK) refuse("arrays in a kernel have at most " + std::to_string(TY_MAX_RANK) + " axes");
+}
+
+bool Emitter::decidable(const Op* value) const { return value->invariant() && ir::hint(b.context(), value); }
+
+bool Emitter::known(Op* condition) { return decidable(condition) && b.decide(condition); }
+
+Op* Emitter::choose(Op* condition, Op* a, Op* other) {
+  if (!decidable(condition)) return b.select(condition, a, other);
+  return a == other || b.decide(condition) ? a : other;
+}
+
+Storage* Emitter::add_storage(Op* array, std::vector<int64_t> spacing) {
+  if (spacing.empty()) {
+    spacing.resize(ir::shape_of(array).size());
+    std::iota(spacing.rbegin(), spacing.rend(), 1);
+  }
+  return &storages_.emplace_back(Storage{.array = array, .spacing = std::move(spacing), .born = now()});
+}
+
+Value Emitter::whole(Storage* storage, DType dtype) {
+  Value view{.dtype = dtype, .storage = storage};
+  for (Op* extent : ir::shape_of(storage->array)) {
+    view.axes.push_back({extent, view.rank(), b.index(1)});
+    view.origin.push_back(b.index(0));
+  }
+  return view;
+}
+
+bool is_whole(const Value& view) {
+  const auto shape = ir::shape_of(view.storage->array);
+  if (shape.size() != view.axes.size()) return false;
+  for (int k = 0; k < view.rank(); ++k) {
+    const Axis& axis = view.axes[k];
+    if (axis.source != k || axis.extent != shape[k]) return false;
+    if (!ir::is_constant(axis.step, 1) || !ir::is_constant(view.origin[k], 0)) return false;
+  }
+  return true;
+}
+
+Op* Emitter::over(Kind kind, ir::Type type, const Ops& extents, ir::Attributes attrs, const Element& element) {
+  check_rank(extents.size());
+  const Op* op = b.begin(kind, type, extents, std::move(attrs));
+  if (Op* yielded = element(op->body().args)) b.yield({yielded});
+  return b.end();
+}
+
+void Emitter::each(const Ops& extents, ir::Mode mode, const std::function<void(const Ops&)>& body) {
+  if (extents.empty()) return body({});
+  over(Kind::Each, {}, extents, {.mode = mode}, [&](const Ops& index) -> Op* {
+    body(index);
+    return nullptr;
+  });
+}
+
+Value Emitter::generate(DType dtype, const Ops& shape, const Element& element, bool rounded) {
+  const ir::Type type = ir::buffer_type(rounded ? dtype : compute_type(dtype));
+  return whole(add_storage(over(Kind::Tensor, type, shape, {}, element)), dtype);
+}
+
+Ops Emitter::subscripts(const Value& view, const Ops& index) {
+  Ops result = view.origin;
+  for (int k = 0; k < view.rank(); ++k) {
+    const Axis& axis = view.axes[k];
+    if (axis.source >= 0) result[axis.source] = b.add(result[axis.source], b.mul(index[k], axis.step));
+  }
+  return result;
+}
+
+Op* Emitter::load(const Value& value, const Ops& index) {
+  if (!value.is_array()) return value.scalar;
+  will_read(value);
+  Op* element = b.load(value.storage->array, subscripts(value, index));
+  if (value.storage->byte_swapped) element = b.bitcast(swap_bytes(b, element), value.dtype);
+  return b.cast(element, compute_type(value.dtype));
+}
+
+void Emitter::store(const Value& view, const Ops& index, Op* element) {
+  Op* array = view.storage->array;
+  element = narrow(b, element, view.dtype);
+  element =
+      view.storage->byte_swapped ? swap_bytes(b, b.bitcast(element, array->dtype())) : b.cast(element, array->dtype());
+  b.store(array, element, subscripts(view, index));
+}
+
+void Emitter::will_read(const Value& view) {
+  if (view.storage->stale_since != 0) refuse_stale(*this, *view.storage);
+  view.storage->last_read = now();
+}
+
+void Emitter::will_write(const Value& view, const Value* source) {
+  if (view.read_only) refuse("assignment destination is read-only; write to a .copy() of it", ErrorKind::ValueError);
+  view.storage->last_write = now();
+  copies.write(*this, view, source);
+}
+
+bool Emitter::inside(const std::function<bool(const Op&)>& is_sought) const {
+  for (const ir::Block* block = &b.block(); block->owner; block = block->outer) {
+    if (is_sought(*block->owner)) return true;
+  }
+  return false;
+}
+
+bool Emitter::in_parallel_loop() const {
+  return inside([](const Op& op) { return op.attrs.mode == ir::Mode::Grid || op.attrs.mode == ir::Mode::Independent; });
+}
+
+bool Emitter::in_tile_loop() const {
+  return inside([](const Op& op) { return op.is(Kind::Tile); });
+}
+
+}  // namespace tilery::frontend

@@ -1,0 +1,22 @@
+// NumPy's elementwise functions and Python's operators, by their names in NumPy.
+#pragma once
+
+#include "frontend/emitter.h"
+
+namespace tilery::frontend {
+
+// Besides NumPy's names there are rsqrt, erf, and python_min and python_max, which treat NaN as the builtins do.
+std::vector<std::string_view> ufunc_names();
+Value ufunc(Emitter& e, std::string_view name, Values operands);
+// The same, but by Python's rules if every operand is a Python number.
+Value apply_operator(Emitter& e, std::string_view name, const Values& operands);
+
+Value where(Emitter& e, const Value& condition, const Value& a, const Value& b);
+Value clip(Emitter& e, const Value& value, const std::optional<Value>& low, const std::optional<Value>& high);
+Value round_to(Emitter& e, const Value& value, int decimals);
+
+// base ** exponent for integers, with each product by `multiply(a, b, needed)`. `needed` is false for a product that
+// does not reach the result.
+Op* integer_power(ir::Builder& b, Op* base, Op* exponent, const std::function<Op*(Op*, Op*, Op*)>& multiply);
+
+}  // namespace tilery::frontend

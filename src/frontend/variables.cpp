@@ -1,0 +1,136 @@
+#include "frontend/variables.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "frontend/arrays.h"
+#include "frontend/assignment.h"
+#include "frontend/dtypes.h"
+#include "frontend/python_numbers.h"
+#include "frontend/views.h"
+
+namespace tilery::frontend {
+namespace {
+
+// Fewer than 2^31 steps of this size cannot take a Python int from anywhere in ±2^62 out of 64 bits.
+constexpr int64_t kLargestUncheckedStep = int64_t{1} << 31;
+
+[[noreturn]] void refuse_shape(const Emitter& e, const std::string& name) {
+  e.refuse(
+      fmt::format("the shape of {} changes in this loop or branch, but must be one where control flow merges; "
+                  "allocate the array beforehand and assign to slices of it",
+                  name));
+}
+
+void copy_into(Emitter& e, const Value& buffer, const Value& value) {
+  Op* array = buffer.storage->array;
+  buffer.storage->filled_again = true;
+  // Not Emitter::store, since rebinding a name does not round a 16-bit float.
+  e.each(buffer.shape(), ir::Mode::Array,
+         [&](const Ops& index) { e.b.store(array, e.b.cast(e.load(value, index), array->dtype()), index); });
+}
+
+}  // namespace
+
+bool same_type(const Value& first, const Value& second) {
+  return first.dtype == second.dtype && first.weak == second.weak && first.is_array() == second.is_array();
+}
+
+Value common_type(Emitter& e, const Value& first, const Value& second, int depth, const std::string& name) {
+  if (!first.weak && !second.weak && (!same_type(first, second) || first.rank() != second.rank())) {
+    e.refuse(
+        fmt::format("{} is a {} on one path and a {} on another, but must have one type where control flow merges; "
+                    "convert one of them",
+                    name, type_name(first), type_name(second)));
+  }
+  Value common = first.weak ? second : first;
+  common.scalar = nullptr;
+  if (!same_type(first, second)) {
+    common.dtype = result_type({first, second});
+    if (common.weak && common.dtype == DType::I64) common.dtype = DType::Index;
+  }
+  for (int k = 0; k < common.rank(); ++k) {
+    Op* extent = common.axes[k].extent;
+    if (extent->parent->depth > depth) refuse_shape(e, name);
+    if (second.is_array() && !e.known(e.b.eq(extent, second.axes[k].extent))) refuse_shape(e, name);
+  }
+  return common;
+}
+
+Value select_number(Emitter& e, const Value& condition, const Value& first, const Value& second, const Value& like) {
+  Value chosen = like;
+  const auto converted = [&](const Value& value) {
+    check_fits(e, value, like.dtype);
+    return widen(e.b, value.scalar, like.dtype);
+  };
+  chosen.scalar = e.b.select(truth(e.b, condition.scalar), converted(first), converted(second));
+  return chosen;
+}
+
+Variable declare(Emitter& e, const Value& like, int depth, const std::string& name) {
+  const ir::Builder::Outside outside(e.b, depth);
+  const ir::Type type = ir::value_type(compute_type(like.dtype));
+  if (!like.is_array()) return {{.dtype = like.dtype, .weak = like.weak}, e.b.var(type, name)};
+  const Value buffer = e.generate(like.dtype, like.shape(), [&](const Ops&) { return e.b.integer(type, 0); });
+  set_name(buffer, name);
+  return {buffer};
+}
+
+Value read_variable(Emitter& e, const Variable& variable) {
+  Value value = variable.held;
+  if (variable.var) value.scalar = e.b.load(variable.var);
+  return value;
+}
+
+void write_variables(Emitter& e, const std::vector<Variable>& variables, const Values& values,
+                     std::optional<int> loop_began) {
+  std::vector<Copies::Transfer> transfers;
+  Values sources = values;
+  for (size_t k = 0; k < values.size(); ++k) {
+    const Value& value = values[k];
+    check_fits(e, value, variables[k].held.dtype);
+    if (!value.is_array()) continue;
+    e.will_read(value);
+    transfers.push_back({variables[k].held.storage, value});
+    const bool overwritten =
+        std::ranges::any_of(variables, [&](const Variable& other) { return other.held.storage == value.storage; });
+    if (value != variables[k].held && (overwritten || !value.storage->array->is(Kind::Tensor)))
+      sources[k] = snapshot(e, value, value);
+  }
+  for (size_t k = 0; k < values.size(); ++k) {
+    const auto& [held, var] = variables[k];
+    if (var) {
+      e.b.store(var, e.b.cast(sources[k].scalar, var->dtype()));
+    } else if (sources[k] != held) {
+      copy_into(e, held, sources[k]);
+    }
+  }
+  if (loop_began) {
+    e.copies.close_loop(e, transfers, *loop_began);
+  } else {
+    e.copies.record(transfers);
+  }
+}
+
+bool accumulate_into(Emitter& e, const Variable& variable, std::string_view function, const Value& value) {
+  const Value& held = variable.held;
+  const bool by_operator = function != "minimum" && function != "maximum";
+  if (!variable.var || value.is_array() || (held.weak && !(value.weak && by_operator))) return false;
+  if (result_type({held, value}) != result_type({held})) return false;
+  const auto how = accumulation(e, function, held, value);
+  if (!how) return false;
+  // Python's bools add and multiply as ints.
+  const bool is_arithmetic = function == "add" || function == "subtract" || function == "multiply";
+  if (held.weak && held.dtype == DType::Bool && is_arithmetic) return false;
+  if (held.dtype == DType::Index && is_arithmetic) {
+    const ir::Range range = e.b.cast(value.scalar, DType::Index)->range;
+    if (function == "multiply" || range.low < -kLargestUncheckedStep || range.high > kLargestUncheckedStep)
+      return false;
+  }
+  check_fits(e, value, held.dtype);
+  e.b.update(how->combiner, variable.var, how->operand(e.b, value.scalar));
+  return true;
+}
+
+}  // namespace tilery::frontend

@@ -1,0 +1,193 @@
+#include "frontend/views.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "frontend/arrays.h"
+
+namespace tilery::frontend {
+namespace {
+
+// Of two equal extents, the one that tells later passes more.
+Op* plainer(Op* a, Op* b) {
+  const auto rank = [](const Op* op) { return std::tuple(!op->is(Kind::Const), op->parent->depth, op->id); };
+  return rank(a) < rank(b) ? a : b;
+}
+
+// Whether an extent of 1 is to be repeated to match another. One that varies within the kernel never is.
+bool stretches(Emitter& e, Op* extent, Op* other) {
+  return ir::is_constant(extent, 1) || (!e.known(e.b.eq(extent, other)) && e.known(e.b.eq(extent, e.b.index(1))));
+}
+
+Value with_rank(Emitter& e, Value value, size_t rank) {
+  if (value.axes.size() < rank) value.axes.insert(value.axes.begin(), rank - value.axes.size(), {e.b.index(1)});
+  return value;
+}
+
+}  // namespace
+
+int normalise_axis(const Emitter& e, int axis, int rank) {
+  if (axis < -rank || axis >= rank) {
+    e.refuse(fmt::format("axis {} is out of bounds for array of dimension {}", axis, rank), ErrorKind::ValueError);
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+Op* same_extent(Emitter& e, Op* a, Op* b, const Message& mismatch, ErrorKind kind) {
+  Op* equal = e.b.eq(a, b);
+  if (!e.known(equal)) e.check(equal, kind, mismatch);
+  return plainer(a, b);
+}
+
+Ops broadcast(Emitter& e, Values& values, ErrorKind kind) {
+  Message mismatch("operands could not be broadcast together with shapes");
+  size_t rank = 0;
+  for (const Value& value : values) {
+    rank = std::max(rank, value.axes.size());
+    if (value.is_array()) mismatch << " " << value.shape();
+  }
+  std::vector<Value*> arrays;
+  for (Value& value : values) {
+    if (value.is_array()) arrays.push_back(&(value = with_rank(e, value, rank)));
+  }
+  Ops shape(rank, e.b.index(1));
+  for (size_t k = 0; k < rank; ++k) {
+    for (size_t next = 0; next < arrays.size(); ++next) {
+      Axis& axis = arrays[next]->axes[k];
+      if (ir::is_constant(axis.extent, 1) || (!ir::is_constant(shape[k], 1) && stretches(e, axis.extent, shape[k]))) {
+        axis.source = -1;
+      } else if (stretches(e, shape[k], axis.extent)) {
+        shape[k] = axis.extent;
+        for (size_t earlier = 0; earlier < next; ++earlier) arrays[earlier]->axes[k].source = -1;
+      } else {
+        shape[k] = same_extent(e, shape[k], axis.extent, mismatch, kind);
+      }
+    }
+    for (Value* array : arrays) array->axes[k].extent = shape[k];
+  }
+  return shape;
+}
+
+Value leading_axes(Value view, int dropped) {
+  view.axes.resize(view.rank() - dropped);
+  return view;
+}
+
+Ops broadcast_leading(Emitter& e, Value& left, int left_core, Value& right, int right_core) {
+  Values leading = {leading_axes(left, left_core), leading_axes(right, right_core)};
+  Ops shape = broadcast(e, leading);
+  const auto replace = [](Value& view, int core, const Value& stretched) {
+    view.axes.erase(view.axes.begin(), view.axes.end() - core);
+    view.axes.insert(view.axes.begin(), stretched.axes.begin(), stretched.axes.end());
+  };
+  replace(left, left_core, leading[0]);
+  replace(right, right_core, leading[1]);
+  return shape;
+}
+
+Value broadcast_to(Emitter& e, const Value& value, const Ops& shape) {
+  if (!value.is_array()) return value;
+  Message mismatch("could not broadcast input array from shape ");
+  mismatch << value.shape() << " into shape " << shape;
+  Value view = with_rank(e, value, shape.size());
+  while (view.axes.size() > shape.size()) {
+    same_extent(e, view.axes[0].extent, e.b.index(1), mismatch);
+    view.axes.erase(view.axes.begin());
+  }
+  for (size_t k = 0; k < shape.size(); ++k) {
+    Axis& axis = view.axes[k];
+    if (stretches(e, axis.extent, shape[k])) {
+      axis.source = -1;
+    } else {
+      same_extent(e, axis.extent, shape[k], mismatch);
+    }
+    axis.extent = shape[k];
+  }
+  return view;
+}
+
+std::vector<int64_t> spacing_of(const Values& operands) {
+  int rank = 0;
+  for (const Value& operand : operands) rank = std::max(rank, operand.rank());
+  const auto spacing = [](const Value& view, int k) {
+    return view.rank() == 0 || view.axes[k].source < 0 ? 0 : view.storage->spacing[view.axes[k].source];
+  };
+  // An axis moves inside another only if every operand that walks both has it there.
+  std::vector<int> order;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    size_t place = order.size();
+    for (size_t k = order.size(); k-- > 0;) {
+      bool closer = false;
+      bool wider = false;
+      for (const Value& operand : operands) {
+        const int64_t own = spacing(operand, axis);
+        const int64_t other = spacing(operand, order[k]);
+        if (own != 0 && other != 0) (own < other ? closer : wider) = true;
+      }
+      if (wider) break;
+      if (closer) place = k;
+    }
+    order.insert(order.begin() + static_cast<ptrdiff_t>(place), axis);
+  }
+  std::vector<int64_t> result(rank);
+  for (int k = 0; k < rank; ++k) result[order[k]] = k + 1;
+  return result;
+}
+
+Value map_elements(Emitter& e, Values operands, DType dtype, const std::function<Op*(const Ops&)>& function) {
+  const Ops shape = broadcast(e, operands);
+  const auto element = [&](const Ops& index) {
+    Ops elements;
+    for (const Value& operand : operands) elements.push_back(e.load(operand, index));
+    return function(elements);
+  };
+  if (shape.empty()) return numpy_scalar(element({}), dtype);
+  const Value result = e.generate(dtype, shape, element);
+  result.storage->spacing = spacing_of(operands);
+  return result;
+}
+
+Value transpose(Emitter& e, const Value& value, const std::vector<int>& order) {
+  std::vector<int> axes;
+  for (const int axis : order) axes.push_back(normalise_axis(e, axis, value.rank()));
+  std::vector<int> all(value.rank());
+  std::iota(all.begin(), all.end(), 0);
+  if (!std::ranges::is_permutation(axes, all))
+    e.refuse("axes don't match array; name each once", ErrorKind::ValueError);
+  Value view = value;
+  for (int k = 0; k < value.rank(); ++k) view.axes[k] = value.axes[axes[k]];
+  return view;
+}
+
+Value swap_axes(Emitter& e, const Value& value, int first, int second) {
+  Value view = value;
+  std::swap(view.axes[normalise_axis(e, first, value.rank())], view.axes[normalise_axis(e, second, value.rank())]);
+  return view;
+}
+
+Value expand_dims(Emitter& e, const Value& value, int axis) {
+  Value view = as_array(e, value);
+  view.axes.insert(view.axes.begin() + normalise_axis(e, axis, value.rank() + 1), {e.b.index(1)});
+  return view;
+}
+
+Value flip(Emitter& e, const Value& value, int axis) {
+  axis = normalise_axis(e, axis, value.rank());
+  Axis flipped = value.axes[axis];
+  Value view = take(e, value, axis, e.b.add(flipped.extent, -1));
+  if (flipped.source >= 0) flipped.step = e.b.mul(flipped.step, -1);
+  view.axes.insert(view.axes.begin() + axis, flipped);
+  return view;
+}
+
+Value take(Emitter& e, const Value& value, int axis, Op* position) {
+  Value view = value;
+  const Axis& taken = value.axes[axis];
+  if (taken.source >= 0) view.origin[taken.source] = e.b.add(view.origin[taken.source], e.b.mul(position, taken.step));
+  view.axes.erase(view.axes.begin() + axis);
+  return view;
+}
+
+}  // namespace tilery::frontend
