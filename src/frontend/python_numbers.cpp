@@ -115,8 +115,15 @@ Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed) {
   } else {
     fits = b.le(b.integer(p->type, 0), b.both(differ(p, wrapped), differ(q, kind == Kind::Add ? wrapped : p)));
   }
-  e.check(needed ? b.either(b.invert(needed), fits) : fits, ErrorKind::OverflowError, overflow());
-  return b.cast(wrapped, DType::Index);
+  if (needed) {
+    e.check(b.either(b.invert(needed), fits), ErrorKind::OverflowError, overflow());
+    return b.cast(wrapped, DType::Index);
+  }
+  // The check says what it tests, and the result stays an index, so that prove_bounds sees through both.
+  const std::string sum = kind == Kind::Add ? "{} + {}" : kind == Kind::Sub ? "{} - {}" : "{} * {}";
+  b.make(Kind::Check, {}, {fits, x, y},
+         {.combiner = kind, .error = ErrorKind::OverflowError, .text = sum + " overflows: " + overflow().text});
+  return b.apply(kind, {x, y});
 }
 
 Value python_operator(Emitter& e, std::string_view name, const Values& operands) {
