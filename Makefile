@@ -10,9 +10,10 @@ export CCACHE_NOHASHDIR := 1
 LLVM = $(shell tools/setup.sh llvm-version)
 TOOLCHAIN = -DCMAKE_C_COMPILER=clang-$(LLVM) -DCMAKE_CXX_COMPILER=clang++-$(LLVM) \
   -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD -DLLVM_DIR=/usr/lib/llvm-$(LLVM)/lib/cmake/llvm
+OPTIMISE ?= -O1
 JOBS ?= $(shell nproc)
 
-.PHONY: build cpp-tests test run bench lint wheel clean
+.PHONY: build cpp-tests test run bench lint format wheel clean
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -30,12 +31,34 @@ run: build
 bench: build/has-bench build
 	$(PYTHON) bench/run.py
 
+CPP_FILES = $(shell find include src python/bindings tests -name '*.cpp' -o -name '*.h')
+
+lint: build/has-lint $(BUILD)/build.ninja
+	ruff check
+	ruff format --check
+	mypy
+	@clang-format-$(LLVM) --dry-run --Werror $(CPP_FILES)
+	@cmake --build $(BUILD) --target build.ninja
+	@find src python/bindings -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy-$(LLVM) -p $(BUILD) --quiet
+
+format: build/has-lint
+	ruff check --fix --quiet --exit-zero
+	ruff format
+	@clang-format-$(LLVM) -i $(CPP_FILES)
+
+# auditwheel copies in the shared libraries that the module needs.
+wheel: build/has-build build/has-wheel
+	rm -rf build/raw-wheel dist
+	CMAKE_ARGS="$(TOOLCHAIN) -DCMAKE_CXX_FLAGS_RELEASE='$(OPTIMISE) -DNDEBUG'" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  $(PYTHON) -m pip wheel --no-build-isolation --no-deps --wheel-dir build/raw-wheel .
+	auditwheel repair --wheel-dir dist build/raw-wheel/*.whl
+
 clean:
 	rm -rf build dist python/tilery/*.so
 
 $(BUILD)/build.ninja: | build/has-build
 	cmake -S . -B $(BUILD) -G Ninja $(TOOLCHAIN) -DPython_EXECUTABLE=$(PYTHON) -DTILERY_TESTS=ON \
-	  -DCMAKE_BUILD_TYPE=Dev -DCMAKE_CXX_FLAGS_DEV="-O1 -DNDEBUG"
+	  -DCMAKE_BUILD_TYPE=Dev -DCMAKE_CXX_FLAGS_DEV="$(OPTIMISE) -DNDEBUG"
 
 .PRECIOUS: build/has-%
 build/has-%: pyproject.toml tools/setup.sh

@@ -1,10 +1,6 @@
 // The extension module tilery._core.
 #include "bindings.h"
 
-namespace tilery::python {
-[[gnu::weak]] void bind_frontend(nb::module_& module);
-}
-
 NB_MODULE(_core, module) {
   using namespace tilery::python;
   // Kernels and arrays in globals live until the process ends.
@@ -14,5 +10,5 @@ NB_MODULE(_core, module) {
   bind_device_array(module);
   bind_dispatcher(module);
   bind_compilation(module);
-  if (tilery::python::bind_frontend) tilery::python::bind_frontend(module);
+  bind_frontend(module);
 }
