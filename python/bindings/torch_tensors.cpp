@@ -205,7 +205,7 @@ nb::object view_of(nb::handle base, const View& view, bool may_copy) {
   for (size_t axis = 0; axis < view.shape.size(); ++axis) {
     if (view.strides[axis] < 0 && view.shape[axis] > 1 && bytes.begin < bytes.end) reversed.append(axis);
   }
-  if (reversed.size() > 0 && !may_copy) {
+  if (!reversed.empty() && !may_copy) {
     throw UserError(ErrorKind::ValueError,
                     "the kernel returns a reversed view of a tensor, which torch cannot hold. Return its .copy().");
   }
@@ -216,7 +216,7 @@ nb::object view_of(nb::handle base, const View& view, bool may_copy) {
           ? base.attr("as_strided")(tuple_of(view.shape), element_strides(view), offset)
           : base.attr("new_empty")(0, nb::arg("dtype") = library->dtype(view.dtype))
                 .attr("set_")(base.attr("untyped_storage")(), offset, tuple_of(view.shape), element_strides(view));
-  return reversed.size() > 0 ? result.attr("flip")(reversed) : result;
+  return !reversed.empty() ? result.attr("flip")(reversed) : result;
 }
 
 }  // namespace tilery::python::torch

@@ -12,6 +12,7 @@ using ir::Op;
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 constexpr double kBriefWork = 1 << 17;  // In the units of ops.def's costs: some tens of microseconds.
+constexpr int64_t kLargestLimit = 1 << 16;
 
 // An upper bound on a function's work, given one on the magnitude of its inputs.
 class WorkBound {
@@ -91,11 +92,11 @@ class WorkBound {
 }  // namespace
 
 Brevity::Brevity(const ir::Function& tensor_stage) {
-  for (double limit = 1; limit <= kBriefWork; limit *= 2) {
-    WorkBound bound(tensor_stage, limit);
+  for (int64_t limit = 1; limit <= kLargestLimit; limit *= 2) {
+    WorkBound bound(tensor_stage, static_cast<double>(limit));
     if (bound.work(tensor_stage.body()) > kBriefWork) break;
     inputs_ = std::move(bound.inputs);
-    limit_ = static_cast<int64_t>(limit);
+    limit_ = limit;
   }
 }
 

@@ -66,7 +66,8 @@ bool may_sum_to(std::span<const Term> terms, int64_t total, int& budget) {
   const auto rest = terms.first(terms.size() - 1);
   for (const Term& term : rest) reach += term.step * term.most;
   for (int64_t n = std::min(largest.most, total / largest.step); n >= 0 && total - n * largest.step <= reach; --n) {
-    if (--budget < 0 || may_sum_to(rest, total - n * largest.step, budget)) return true;
+    --budget;
+    if (budget < 0 || may_sum_to(rest, total - n * largest.step, budget)) return true;
   }
   return false;
 }
