@@ -35,8 +35,15 @@ Set point(Affine& affine, std::span<Op* const> coordinates) {
 
 }  // namespace
 
-AccessMaps::AccessMaps(const ir::Function& function, Invariants invariants)
-    : function_(function), affine_(*function.context, invariants) {
+AccessMaps::AccessMaps(const ir::Function& function, Invariants invariants) : affine_(*function.context, invariants) {
+  // Most guards are about layout, which no subscript depends on.
+  std::vector<bool> about_layout(function.op_count());
+  for (Op* op : function.prologue().ops) {
+    about_layout[op->id] =
+        op->is(Kind::Stride) || op->is(Kind::Address) || op->is(Kind::Overlap) ||
+        std::ranges::any_of(op->operands, [&](const Op* operand) -> bool { return about_layout[operand->id]; });
+    if (op->is(Kind::Guard) && !about_layout[op->id]) guards_.push_back(op);
+  }
   visit(function.body(), nullptr);
 }
 
@@ -75,12 +82,15 @@ Set AccessMaps::passing(const Op* check) {
   return known = le(check->flag(ir::kWraps) ? -extent : affine_.constant(0), index) & lt(index, extent);
 }
 
-// Only convex outcomes are assumed, since each of the others would multiply the pieces.
+// An outcome that is not convex multiplies the pieces. It is worth that only beside a product, for `stride != 0`.
 Set AccessMaps::with_passed(Set known, const Passed* passed) {
   const ir::Ops in_play = atoms_of(known);
+  const bool has_product = std::ranges::any_of(in_play, [](const Op* atom) { return atom->is(Kind::Mul); });
   const auto assume = [&](const Op* check) {
+    if (check->attrs.combiner != Kind::None) return false;
     const Set outcome = passing(check);
-    const bool useful = isl_set_n_basic_set(outcome.get()) == 1 && bears_on(outcome, in_play);
+    const int pieces = isl_set_n_basic_set(outcome.get());
+    const bool useful = (pieces == 1 || (pieces == 2 && has_product)) && bears_on(outcome, in_play);
     if (useful) known = affine_.extend(known, outcome);
     return useful;
   };
@@ -88,15 +98,13 @@ Set AccessMaps::with_passed(Set known, const Passed* passed) {
     if (assume(passed->check)) ++assumed;
     passed = passed->earlier;
   }
-  for (const Op* op : function_.prologue().ops) {
-    if (op->is(Kind::Guard)) assume(op);
-  }
+  for (const Op* guard : guards_) assume(guard);
   return known;
 }
 
 Set AccessMaps::before(const Op* op, const Set& subject) {
   const Set about(isl_set_universe(isl_space_params(isl_set_get_space(subject.get()))));
-  return with_passed(affine_.extend(domain(*op->parent), about), passed_.at(op));
+  return with_passed(affine_.extend(domain(*op->parent), about), op->has(ir::kPure) ? nullptr : passed_.at(op));
 }
 
 Set AccessMaps::footprint(const Op* access) {

@@ -18,10 +18,8 @@ class AccessMaps {
 
   Affine& affine() { return affine_; }
 
-  // What holds on entry to a block: the bounds of its loops and the conditions that it stands under.
-  Set domain(const ir::Block& block);
-
-  // What holds just before an access or a check, about `subject`'s atoms too. The check itself is not assumed to pass.
+  // What holds where an operation of the body runs, about `subject`'s atoms too: the guards, the bounds of its loops,
+  // the conditions that it stands under and, unless it is pure and may move, the checks before it.
   Set before(const ir::Op* op, const Set& subject);
 
   // Where a Check or Subscript fails.
@@ -40,18 +38,19 @@ class AccessMaps {
   Set range(const ir::Op* array, Use use);
 
  private:
-  // A guard or a check that has passed, linked to the one before it.
+  // A check that has passed, linked to the one before it.
   struct Passed {
     const ir::Op* check;
     const Passed* earlier;
   };
 
   void visit(const ir::Block& block, const Passed* passed);
+  Set domain(const ir::Block& block);
   Set passing(const ir::Op* check);
   Set with_passed(Set known, const Passed* passed);
 
-  const ir::Function& function_;
   Affine affine_;  // Outlives the members below.
+  ir::Ops guards_;
   std::deque<Passed> links_;
   std::unordered_map<const ir::Op*, const Passed*> passed_;  // Before each access and check.
   std::unordered_map<const ir::Op*, ir::Ops> accesses_;

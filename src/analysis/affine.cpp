@@ -21,7 +21,7 @@ constexpr int kMostHardQuestions = 8;
 constexpr int kMostPieces = 8;
 
 // Bounds beyond this rule out nothing that matters, and would only slow isl down and clutter guards.
-constexpr int64_t kLargestUsefulBound = int64_t{1} << 33;
+constexpr int64_t kLargestUsefulBound = int64_t{1} << 20;
 
 // A uint64 may not fit a Range, and is never a subscript without a cast that may wrap.
 bool is_affine_type(ir::Type type) { return type.lanes == 1 && !is_float(type.dtype) && type.dtype != DType::U64; }
@@ -159,7 +159,7 @@ std::optional<Value> Affine::take_apart(const Op* op) {
     case Kind::Select:
       return piecewise(where(operands[0]), value(operands[1]), where(operands[0], false), value(operands[2]));
     case Kind::Subscript: {
-      const Value index = value(operands[0]);
+      Value index = value(operands[0]);
       if (!op->flag(ir::kWraps) || operands[0]->range.low >= 0) return index;
       return piecewise(le(constant(0), index), index, lt(index, constant(0)), index + value(operands[1]));
     }
@@ -230,6 +230,10 @@ std::optional<Set> Affine::take_apart(const Op* condition, bool truth) {
     const Set b = where(operands[1], truth);
     return condition->is(Kind::And) == truth ? a & b : a | b;
   }
+  if (condition->is(Kind::Select)) {
+    return coalesced((where(operands[0]) & where(operands[1], truth)) |
+                     (where(operands[0], false) & where(operands[2], truth)));
+  }
   if (!condition->has(ir::kGivesBool) || !is_affine_type(operands[0]->type)) return std::nullopt;
   const Value a = value(operands[0]);
   const Value b = value(operands[1]);
@@ -271,7 +275,9 @@ Set Affine::facts(const Op* atom) {
 Set Affine::definition(const Op* atom) {
   const ir::Ops& operands = atom->operands;
   if (atom->is(Kind::None)) return index_facts(atom);
-  if (atom->is(Kind::Assume)) return eq(this->atom(atom), value(operands[0]));
+  // An argument is only ever used through the Assume that gives its range, so a second atom would add nothing.
+  if (atom->is(Kind::Assume) && !operands[0]->is(Kind::Size) && !operands[0]->is(Kind::Scalar))
+    return eq(this->atom(atom), value(operands[0]));
   if (atom->is(Kind::Mod)) return remainder_facts(atom);
   if (atom->is(Kind::Mul) && atom->dtype() == DType::Index && !atom->invariant()) {
     return product_facts(this->atom(atom), value(operands[0]), value(operands[1]));

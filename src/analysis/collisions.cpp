@@ -159,8 +159,12 @@ Event collision(AccessMaps& maps, const Op* first, const Op* second, const Op* l
 
 bool plainly_apart(const Op* first, const Op* second, const Op* loop) {
   for (size_t axis = 0; axis < subscripts_of(first).size(); ++axis) {
-    const std::optional<ir::Linear> stretch = own_stretch(subscripts_of(first)[axis], loop);
-    if (stretch && stretch == own_stretch(subscripts_of(second)[axis], loop)) return true;
+    const std::optional<ir::Linear> a = own_stretch(subscripts_of(first)[axis], loop);
+    const std::optional<ir::Linear> b = own_stretch(subscripts_of(second)[axis], loop);
+    if (!a || !b || a->terms != b->terms) continue;
+    // Both move in steps of one size, so they meet only if they start a whole number of steps apart.
+    const __int128 gap = __int128{a->constant} - b->constant;
+    if (gap == 0 || gap % a->factor_of(loop->body().args[0]) != 0) return true;
   }
   return false;
 }

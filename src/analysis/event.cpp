@@ -27,10 +27,10 @@ constexpr int64_t kUsualLimit = int64_t{1} << 48;
 class Membership {
  public:
   Membership(ir::Rewriter& rewriter, const Set& set)
-      : b(rewriter.builder()), set_(isl_set_compute_divs(set.copy())), too_large_(b.boolean(false)) {
+      : b_(rewriter.builder()), set_(isl_set_compute_divs(set.copy())), too_large_(b_.boolean(false)) {
     for (Op* atom : atoms_of(set_)) {
-      Op* value = b.cast(rewriter.map(atom), DType::Index);
-      spelt_ = spelt_ && ir::hint(b.context(), value);
+      Op* value = b_.cast(rewriter.map(atom), DType::Index);
+      spelt_ = spelt_ && ir::hint(b_.context(), value);
       atoms_.push_back(value);
     }
   }
@@ -39,22 +39,22 @@ class Membership {
   Op* build() {
     const Pieces pieces(isl_set_get_basic_set_list(set_.get()));
     if (!pieces || !spelt_) return nullptr;
-    Op* member = b.boolean(false);
+    Op* member = b_.boolean(false);
     for (int at = 0; at < isl_basic_set_list_size(pieces.get()); ++at) {
-      member = b.either(member, in_piece(Piece(isl_basic_set_list_get_at(pieces.get(), at))));
+      member = b_.either(member, in_piece(Piece(isl_basic_set_list_get_at(pieces.get(), at))));
     }
-    return spelt_ ? b.either(member, too_large_) : nullptr;
+    return spelt_ ? b_.either(member, too_large_) : nullptr;
   }
 
  private:
   Op* in_piece(const Piece& piece) {
     const Constraints constraints(isl_basic_set_get_constraint_list(piece.get()));
     spelt_ = spelt_ && constraints;
-    Op* all = b.boolean(true);
+    Op* all = b_.boolean(true);
     for (int at = 0; spelt_ && at < isl_constraint_list_size(constraints.get()); ++at) {
       const Constraint constraint(isl_constraint_list_get_at(constraints.get(), at));
       const bool equality = isl_constraint_is_equality(constraint.get()) == isl_bool_true;
-      all = b.both(all, compare(sum_of(Aff(isl_constraint_get_aff(constraint.get()))), equality));
+      all = b_.both(all, compare(sum_of(Aff(isl_constraint_get_aff(constraint.get()))), equality));
       spelt_ = spelt_ && ++constraints_ <= kMostConstraints;
     }
     return all;
@@ -83,16 +83,16 @@ class Membership {
     const Number denominator(isl_aff_get_denominator_val(fraction.get()));
     const ir::Linear numerator = sum_of(Aff(isl_aff_scale_val(fraction.copy(), denominator.copy())));
     const int64_t half = kHighest / 2;
-    return b.floor_div(b.sub(clamp(side(numerator, 1), half), clamp(side(numerator, -1), half)),
-                       integer(denominator.copy()));
+    return b_.floor_div(b_.sub(clamp(side(numerator, 1), half), clamp(side(numerator, -1), half)),
+                        integer(denominator.copy()));
   }
 
   // sum == 0 or sum >= 0, with no term negated, so that comparing two sizes needs no arithmetic.
   Op* compare(ir::Linear sum, bool equality) {
-    if (equality) return b.eq(side(sum, -1), side(sum, 1));
-    if (sum.constant >= 0) return b.le(side(sum, -1), side(sum, 1));
+    if (equality) return b_.eq(side(sum, -1), side(sum, 1));
+    if (sum.constant >= 0) return b_.le(side(sum, -1), side(sum, 1));
     ++sum.constant;
-    return b.lt(side(sum, -1), side(sum, 1));
+    return b_.lt(side(sum, -1), side(sum, 1));
   }
 
   // The total of the terms that have a sign, without it.
@@ -100,9 +100,9 @@ class Membership {
     const int64_t constant = std::max<int64_t>(sign * sum.constant, 0);
     int64_t weight = 0;
     for (const auto& [atom, factor] : sum.terms) weight += std::max<int64_t>(sign * factor, 0);
-    Op* total = b.index(constant);
+    Op* total = b_.index(constant);
     for (const auto& [atom, factor] : sum.terms) {
-      if (sign * factor > 0) total = b.add(total, b.mul(clamp(atom, (kHighest - constant) / weight), sign * factor));
+      if (sign * factor > 0) total = b_.add(total, b_.mul(clamp(atom, (kHighest - constant) / weight), sign * factor));
     }
     return total;
   }
@@ -111,12 +111,12 @@ class Membership {
   Op* clamp(Op* value, int64_t limit) {
     if (limit == kHighest || (value->range.low >= -limit && value->range.high <= limit)) return value;
     limit = std::min(limit, kUsualLimit);
-    Op* clamped = b.min(b.max(value, b.index(-limit)), b.index(limit));
-    if (clamped_.insert(clamped).second) too_large_ = b.either(too_large_, b.ne(clamped, value));
+    Op* clamped = b_.min(b_.max(value, b_.index(-limit)), b_.index(limit));
+    if (clamped_.insert(clamped).second) too_large_ = b_.either(too_large_, b_.ne(clamped, value));
     return clamped;
   }
 
-  ir::Builder& b;
+  ir::Builder& b_;
   Set set_;
   ir::Ops atoms_;
   std::unordered_set<const Op*> clamped_;

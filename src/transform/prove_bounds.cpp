@@ -24,8 +24,13 @@ bool in_user_loop(const Op* op) {
 bool follows_loops(const Op* op, int depth = 0) {
   constexpr int kDeepest = 6;
   if (op->invariant() || op->is(Kind::None) || depth == kDeepest) return true;
-  if (!op->has(ir::kPure | ir::kFails)) return false;
+  if (!op->has(ir::kPure | ir::kFails) || is_float(op->dtype())) return false;
   return std::ranges::all_of(op->operands, [&](const Op* operand) { return follows_loops(operand, depth + 1); });
+}
+
+bool is_float_test(const Op* condition) {
+  if (condition->is(Kind::Not) || condition->is(Kind::And)) return is_float_test(condition->operands[0]);
+  return condition->has(ir::kGivesBool) && is_float(condition->operands[0]->dtype());
 }
 
 bool has_product(Op* index) {
@@ -78,6 +83,7 @@ class BoundsProver : public ir::Rewriter {
     if (check->attrs.combiner != Kind::None) {
       return !stays_below(magnitudes_.of(check->attrs.combiner, check->operands[1], check->operands[2]), real(0x1p62));
     }
+    if (is_float_test(check->operands[0])) return true;
     new_question();
     return may_happen(check, maps().failing(check));
   }
@@ -113,7 +119,6 @@ class BoundsProver : public ir::Rewriter {
     return wraps ? b.select(b.lt(index, b.index(0)), b.add(index, map(old->operands[1])), index) : index;
   }
 
-  // A pure operation may be evaluated anywhere in its block, so it is settled by what holds on entry there.
   Op* settle(Op* old) {
     Op* plain = copy(old);
     if (!plain->is(old->kind) || old->operands[0]->dtype() != DType::Index || !in_user_loop(old) ||
@@ -121,7 +126,11 @@ class BoundsProver : public ir::Rewriter {
       return plain;
     }
     analysis::Affine& affine = new_question();
-    const auto never = [&](const Set& set) { return surely_empty(affine.extend(maps().domain(*old->parent), set)); };
+    const auto never = [&](const Set& set) { return surely_empty(maps().before(old, set) & set); };
+    // Whether a[i * k : ...] counts from the end is up to the sign of k, which is worth a variant.
+    if (old->is(Kind::Lt) && is_constant(old->operands[1], 0) && has_product(old->operands[0])) {
+      return may_happen(old, affine.where(old)) ? plain : b.boolean(false);
+    }
     if (old->has(ir::kGivesBool)) {
       return never(affine.where(old, false)) ? b.boolean(true) : never(affine.where(old)) ? b.boolean(false) : plain;
     }
