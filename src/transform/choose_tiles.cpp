@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <utility>
+
+#include "transform/fusion_plan.h"
+#include "transform/loops.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+bool is_tile(const Op* op) { return op->is(Kind::Tile); }
+
+// Whether one tile over the whole extent would leave only whole-array operations, with all their parallelism.
+bool can_be_whole(const Op* tile) {
+  const auto needs_tiles = [](const Op* op) {
+    if (op->is(Kind::Tile)) return op->attrs.count > 0 || !op->operands[0]->invariant();
+    if (op->is(Kind::Each)) return op->attrs.mode == Mode::Serial;
+    return is_loop(op) || op->is(Kind::Atomic) || (op->is(Kind::If) && !op->operands[0]->invariant());
+  };
+  return !needs_tiles(tile) && !any_op(tile->body(), needs_tiles);
+}
+
+int64_t long_axes(std::span<Op* const> extents) {
+  return std::ssize(extents) - std::ranges::count_if(extents, is_small);
+}
+
+// Aims at a few thousand elements in a tile's largest array.
+int64_t default_size(const Op* tile) {
+  const bool has_planes = any_op(tile->body(), [](const Op* op) {
+    return (op->is(Kind::Tensor) || op->is(Kind::Each) || op->is(Kind::Reduce)) && long_axes(op->operands) > 1;
+  });
+  const bool nested = any_op(tile->body(), is_tile) || tile->attrs.mode == Mode::Serial ||
+                      (tile->parent->owner && is_tile(tile->parent->owner));
+  return !has_planes ? 1024 : nested ? 64 : 16;
+}
+
+class TileChooser : public Rewriter {
+ public:
+  TileChooser(const Function& function, bool allow_whole) : Rewriter(function), allow_whole_(allow_whole) {}
+
+ private:
+  Op* rewrite(Op* old) override {
+    if (old->is(Kind::Update) && whole_ && !in_parallel_loop()) return copy(old, {.combiner = old->attrs.combiner});
+    if (!is_tile(old)) return copy(old);
+    Op* extent = map(old->operands[0]);
+    if (whole_ || (allow_whole_ && tiles_open_ == 0 && can_be_whole(old))) {
+      const bool outer = std::exchange(whole_, true);
+      if (b.decide(b.lt(b.index(0), extent))) inline_block(old->body(), {b.index(0), extent});
+      whole_ = outer;
+      return nullptr;
+    }
+    const int64_t size = old->attrs.count > 0 ? old->attrs.count : default_size(old);
+    ++tiles_open_;
+    b.loop(b.ceil_div(extent, size), old->attrs.mode, [&](Op* tile) {
+      Op* begin = b.mul(tile, size);
+      Op* length = b.min(b.index(size), b.sub(extent, begin));
+      inline_block(old->body(), {begin, tile->is(Kind::Const) ? length : b.assume(length, {1, size})});
+    });
+    --tiles_open_;
+    return nullptr;
+  }
+
+  bool in_parallel_loop() const {
+    for (const Block* block = &b.block(); block->owner; block = block->outer) {
+      if (is_parallel_loop(block->owner)) return true;
+    }
+    return false;
+  }
+
+  bool allow_whole_;
+  bool whole_ = false;
+  int tiles_open_ = 0;
+};
+
+// Whether each extent of `array` is matched by a different one of `param`.
+bool fits_in(const Function& function, const Op* array, const Op* param) {
+  Ops unmatched(shape_of(param).begin(), shape_of(param).end());
+  return std::ranges::all_of(shape_of(array), [&](Op* extent) {
+    const auto match = std::ranges::find_if(unmatched, [&](Op* other) { return known_equal(function, extent, other); });
+    if (match == unmatched.end()) return is_small(extent);
+    unmatched.erase(match);
+    return true;
+  });
+}
+
+// People tile in order to bound memory, so a temporary must have one long axis or the extents of an argument.
+bool has_large_temporary(const Function& function) {
+  Ops params;
+  for (const Block* block : {&function.prologue(), &function.body()}) {
+    std::ranges::copy_if(block->ops, std::back_inserter(params), [](const Op* op) { return op->is(Kind::Param); });
+  }
+  const FusionPlan plan(function);
+  return any_op(function.body(), [&](const Op* op) {
+    const bool has_memory = op->is(Kind::Alloc) || (op->is(Kind::Tensor) && !plan.inlines(op));
+    if (!has_memory || op->attrs.space == Space::Output || long_axes(shape_of(op)) < 2) return false;
+    return std::ranges::none_of(params, [&](const Op* param) { return fits_in(function, op, param); });
+  });
+}
+
+}  // namespace
+
+Function choose_tiles(const Function& function, const Target& target) {
+  Function whole = TileChooser(function, true).run();
+  if (!any_op(function.body(), is_tile) || !has_large_temporary(promote_arrays(whole, target))) return whole;
+  return TileChooser(function, false).run();
+}
+
+}  // namespace tilery::transform

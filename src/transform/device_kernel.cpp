@@ -1,0 +1,318 @@
+#include "transform/device_kernel.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/varying.h"
+#include "ir/fold.h"
+#include "transform/lane_choice.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kWarpLanes = 32;
+constexpr int kUsualGroup = 256;
+constexpr int kGroupOfSmallTeams = 128;
+constexpr int64_t kLargestPrivateBytes = 1024;
+constexpr int64_t kSharedForReductions = 8 << 10;
+constexpr int64_t kWorthVectors = 1 << 16;  // Fewer iterations are better spread over more threads.
+constexpr int64_t kMostGroups = (int64_t{1} << 31) - 1;
+
+template <class Visit>
+void walk_statement(Op* statement, Visit&& visit) {
+  visit(statement);
+  for (const Block* region : statement->regions) walk(*region, visit);
+}
+
+template <class Predicate>
+bool any_in_statement(Op* statement, Predicate&& holds) {
+  bool found = false;
+  walk_statement(statement, [&](Op* op) { found |= holds(op); });
+  return found;
+}
+
+bool is_shared_out(Op* op) { return is_parallel_loop(op) && wants_lanes(Nest(op).innermost(), kWarpLanes); }
+
+}  // namespace
+
+void DeviceKernel::survey(const Ops& statements, bool repeated) {
+  for (Op* op : statements) {
+    if (is_shared_out(op) || is_memory_access(op)) statements_.push_back({op, repeated});
+    if (is_shared_out(op)) {
+      shared_loops_.push_back(op);
+      needs_whole_group_ |= any_in_statement(op, [](const Op* inner) { return inner->has(kFails); });
+      continue;
+    }
+    if (op->is(Kind::Alloc)) team_arrays_.push_back(op);
+    has_atomics_ |= op->is(Kind::Atomic);
+    // Teams that share a warp must take the same path to its shuffles.
+    needs_whole_group_ |= op->has(kFails) || !op->regions.empty();
+    for (const Block* region : op->regions) survey(region->ops, repeated || is_loop(op));
+  }
+}
+
+// As many elements per thread as make one full access, if every access allows that.
+int DeviceKernel::vector_width(const Nest& nest) const {
+  const Op* loop = nest.innermost();
+  const analysis::Varying varying(loop);
+  int widest = 2;
+  const bool irregular = !can_vectorise(loop) || any_op(loop->body(), [&](const Op* op) {
+    if (!is_memory_access(op)) return !op->regions.empty() && varying(op);
+    const std::optional<int64_t> stride = varying.stride(offset_of(op));
+    if (stride == 1 && std::ranges::count(team_arrays_, array_of(op)) == 0)
+      widest = std::max(widest, bytes_of(array_of(op)->dtype()));
+    return (stride != 0 && stride != 1) || op->is(Kind::Atomic) || op->flag(kAtomic) ||
+           array_of(op)->flag(kByteStrides);
+  });
+  return irregular ? 1 : target_.vector_bytes / widest;
+}
+
+// An array that each loop touches only at its own index stays with the threads that own its elements.
+void DeviceKernel::find_register_rows() {
+  for (Op* array : team_arrays_) {
+    const auto stays_with_owner = [&](const Statement& statement) {
+      Op* loop = statement.op;
+      return !any_in_statement(loop, [&](const Op* op) {
+        if (!is_memory_access(op) || array_of(op) != array) return false;
+        return op == loop || offset_of(op) != loop->body().args[0] || Nest(loop).loops.size() > 1 ||
+               !known_equal(old_, loop->operands[0], array->operands[0]);
+      });
+    };
+    if (array->operands[0]->invariant() && std::ranges::all_of(statements_, stays_with_owner) &&
+        b.decide(b.le(rewriter_.map(array->operands[0]), b.index(kRowElementsPerThread * target_.max_group)))) {
+      register_rows_.insert(array);
+    }
+  }
+}
+
+void DeviceKernel::find_shared_arrays() {
+  for (const Statement& writer : statements_) {
+    walk_statement(writer.op, [&](const Op* write) {
+      if (!is_memory_access(write) || !write->has(kWrites) || register_rows_.contains(array_of(write))) return;
+      const auto also_touches = [&](const Statement& other) {
+        return other.op != writer.op && any_in_statement(other.op, [&](const Op* op) {
+                 return is_memory_access(op) && may_alias(array_of(op), array_of(write));
+               });
+      };
+      if (writer.repeated || std::ranges::any_of(statements_, also_touches)) communicated_.push_back(array_of(write));
+    });
+  }
+}
+
+void DeviceKernel::plan_team(const Ops& statements) {
+  survey(statements, false);
+  if (shared_loops_.empty() || has_atomics_) return team_arrays_.clear();
+  find_register_rows();
+  find_shared_arrays();
+  needs_whole_group_ |= !communicated_.empty() || register_rows_.size() < team_arrays_.size();
+  width_ = target_.vector_bytes;
+  for (Op* loop : shared_loops_) width_ = std::min(width_, vector_width(Nest(loop)));
+  // A row in registers cannot have a ragged last vector: its index would not be a constant.
+  for (const Op* row : register_rows_) {
+    if (!is_multiple(b, rewriter_.map(row->operands[0]), width_)) width_ = 1;
+  }
+  Op* longest = b.index(1);
+  for (Op* loop : shared_loops_) {
+    Op* size = b.index(1);
+    for (Op* extent : Nest(loop).extents()) {
+      Op* bound = extent->invariant() || extent->range.high <= kUsualGroup * kRowElementsPerThread
+                      ? upper_bound(rewriter_, extent, 0)
+                      : nullptr;
+      size = b.mul(size, bound ? bound : b.index(kUsualGroup * static_cast<int64_t>(width_)));
+    }
+    needs_whole_group_ |= !loop->operands[0]->invariant();
+    longest = b.max(longest, size);
+  }
+  const int64_t per_thread =
+      register_rows_.empty()
+          ? 4 * static_cast<int64_t>(width_)
+          : std::clamp<int64_t>(4 * static_cast<int64_t>(width_), kRowElementsPerThread / 2, kRowElementsPerThread);
+  const int most = register_rows_.empty() ? std::min(target_.max_group, 2 * kUsualGroup) : target_.max_group;
+  team_ = std::min(most, needs_whole_group_ || target_.warp == 1 ? kWarpLanes : 8);
+  while (team_ < most && b.decide(b.lt(b.index(team_ * per_thread), longest))) team_ *= 2;
+  threads_ = needs_whole_group_ || team_ > target_.warp ? team_ : kGroupOfSmallTeams;
+  per_thread_ = false;
+}
+
+bool DeviceKernel::fits(const Op* array, bool per_thread) const {
+  const int64_t room = per_thread
+                           ? kLargestPrivateBytes
+                           : std::min<int64_t>(target_.shared_bytes, 96 << 10) - kSharedForReductions - shared_bytes_;
+  return array->operands[0]->range.high <= room / bytes_of(array->dtype());
+}
+
+void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
+  const int64_t teams = threads_ / team_;
+  Op* needed = b.ceil_div(count, teams);
+  // Scratch memory is per group, so a kernel that has any takes few groups and loops, as does one that needs too many.
+  const bool narrow = holds(b, b.le(count, b.index(kMostGroups - teams)));
+  const bool loops = has_scratch_ || (!narrow && needed->range.high > kMostGroups);
+  if (narrow) needed = b.assume(needed, {0, kMostGroups / teams});
+  groups_ = loops ? b.min(needed, b.index(static_cast<int64_t>(target_.cores) * (has_scratch_ ? 2 : 1024))) : needed;
+  host_depth_ = b.depth();
+  const Ops ids = b.begin(Kind::Launch, {}, {groups_}, {.count = threads_})->body().args;
+  group_ = ids[0];
+  thread_ = ids[1];
+  member_ = b.mod(thread_, team_);
+  b.loop(loops ? b.ceil_div(b.sub(needed, group_), groups_) : b.index(1), Mode::Serial, [&](Op* round) {
+    Op* iteration = b.add(b.mul(b.add(group_, b.mul(round, groups_)), teams), b.floor_div(thread_, team_));
+    active_ = teams == 1 ? b.boolean(true) : b.lt(iteration, count);
+    if (team_ == 1) return b.when(std::exchange(active_, b.boolean(true)), [&] { body(iteration); });
+    // Spare teams still take part in shuffles, so they shadow the last iteration without writing.
+    body(teams == 1 ? iteration : b.min(iteration, b.max(b.add(count, -1), b.index(0))));
+  });
+  b.end();
+}
+
+void DeviceKernel::run_nest(Op* loop) {
+  const Nest nest(loop);
+  if (!wants_lanes(nest.innermost(), kWarpLanes)) {
+    // Reads between the loops are made by every thread, like those in the body.
+    for (size_t level = 0; level + 1 < nest.loops.size(); ++level) {
+      const Ops& between = nest.loops[level]->body().ops;
+      survey({between.begin(), between.end() - 1}, false);
+    }
+    plan_team(nest.body().ops);
+  }
+  int64_t team_bytes = 0;
+  walk(loop->body(), [&](const Op* op) {
+    if (!op->is(Kind::Alloc) || register_rows_.contains(op)) return;
+    const bool of_team = team_ > 1 && std::ranges::count(team_arrays_, op) > 0;
+    shared_bytes_ = team_bytes;
+    has_scratch_ |= !fits(op, !of_team);
+    if (of_team && fits(op, false)) team_bytes += op->operands[0]->range.high * bytes_of(op->dtype());
+  });
+  shared_bytes_ = 0;
+  int length = 1;
+  if (team_ == 1) {
+    threads_ = std::min(target_.max_group, has_scratch_ ? 2 * kWarpLanes : kUsualGroup);
+    length = vector_width(nest);
+    if (length > 1 && holds(b, b.lt(b.product(rewriter_.map(nest.extents())), b.index(kWorthVectors)))) length = 1;
+  }
+  Pieces pieces(rewriter_, nest, length);
+  if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), length)) pieces.assume_whole();
+  launch(pieces.count(), [&](Op* piece) { pieces.run(piece, {.count = length, .mode = Mode::Lanes}); });
+}
+
+void DeviceKernel::run_once(const Ops& statements, const std::function<void()>& before,
+                            const std::function<void()>& after) {
+  needs_whole_group_ = true;
+  plan_team(statements);
+  launch(b.index(1), [&](Op*) {
+    before();
+    for (Op* statement : statements) rewriter_.emit(statement);
+    b.when(b.eq(member_, b.index(0)), after);
+  });
+}
+
+std::optional<Op*> DeviceKernel::rewrite(Op* old) {
+  if (old->is(Kind::Alloc)) return allocate(old);
+  if (old->is(Kind::Update) && partial_sums_.contains(array_of(old))) {
+    b.update(old->attrs.combiner, partial_sums_.at(array_of(old)), rewriter_.map(stored_value(old)));
+    return nullptr;
+  }
+  if (is_memory_access(old)) {
+    if (per_thread_) return access(old);
+    synchronise_for(old);
+    if (!old->has(kWrites)) return access(old);
+    b.when(b.both(active_, b.eq(member_, b.index(0))), [&] { access(old); });
+    return nullptr;
+  }
+  if (per_thread_ || std::ranges::count(shared_loops_, old) == 0) return std::nullopt;
+  synchronise_for(old);
+  share_out(old);
+  return nullptr;
+}
+
+void DeviceKernel::synchronise_for(Op* statement) {
+  const auto communicates = [&](const Op* op) {
+    return is_memory_access(op) &&
+           std::ranges::any_of(communicated_, [&](const Op* array) { return may_alias(array, array_of(op)); });
+  };
+  if (any_in_statement(statement, communicates)) b.make(Kind::Barrier, {}, {});
+}
+
+// Sizes are classed by whole granules of steps, so that narrow vectors do not multiply the variants.
+int64_t DeviceKernel::granule() const { return std::max(1, 4 / width_); }
+
+// How many steps a team takes over this many pieces; zero if too many to unroll.
+int64_t DeviceKernel::steps_for(Op* pieces) {
+  for (int64_t steps = granule(); pieces->invariant() && steps * width_ <= kRowElementsPerThread; steps += granule()) {
+    if (b.decide(b.le(pieces, b.index(steps * team_)))) return steps;
+  }
+  return 0;
+}
+
+void DeviceKernel::share_out(Op* loop) {
+  const Nest nest(loop);
+  const std::vector<Accumulator> accumulators = accumulators_of(loop);
+  for (const auto& [var, combiner] : accumulators)
+    partial_sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));
+  Pieces pieces(rewriter_, nest, width_);
+  if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), width_)) pieces.assume_whole();
+  const auto run = [&](Op* step) {
+    Op* piece = b.add(b.mul(step, team_), member_);
+    row_shift_ = b.mul(b.sub(step, piece), width_);
+    pieces.run(piece, {.count = width_, .mode = Mode::Lanes});
+  };
+  const bool can_fail = any_op(loop->body(), [](const Op* op) { return op->has(kFails); });
+  if (can_fail) b.begin(Kind::Attempt, value_type(DType::Bool), {});
+  per_thread_ = true;
+  b.when(active_, [&] {
+    const int64_t steps = register_rows_.empty() && any_op(nest.body(), is_loop) ? 0 : steps_for(pieces.count());
+    if (steps == 0) return b.loop(b.ceil_div(b.sub(pieces.count(), member_), team_), Mode::Serial, run);
+    // Steps without a condition let the device issue all their loads before it needs any.
+    const bool exact = b.decide(b.eq(pieces.count(), b.index(steps * team_)));
+    for (int64_t step = 0; step < steps; ++step) {
+      const bool full = exact || step < steps - granule();
+      b.when(full ? b.boolean(true) : b.lt(b.add(member_, step * team_), pieces.count()), [&] { run(b.index(step)); });
+    }
+  });
+  per_thread_ = false;
+  if (can_fail) {
+    // The team must leave together, or the rest would wait at a barrier. The first failure is the one reported.
+    Op* all_passed = reduce_across_team(b, target_, Kind::Min, b.cast(b.end(), DType::I32), member_, team_);
+    b.make(Kind::Check, {}, {b.cast(all_passed, DType::Bool)},
+           {.error = ErrorKind::RuntimeError, .text = "a check failed in another thread"});
+  }
+  for (const auto& [var, combiner] : accumulators) {
+    b.update(combiner, rewriter_.map(var),
+             reduce_across_team(b, target_, combiner, b.load(partial_sums_.at(var)), member_, team_));
+  }
+  partial_sums_.clear();
+}
+
+Op* DeviceKernel::allocate(Op* old) {
+  if (register_rows_.contains(old))
+    return b.alloc(old->dtype(), {b.index(kRowElementsPerThread)}, {.space = Space::Private});
+  if (fits(old, per_thread_)) {
+    const int64_t count = std::max<int64_t>(old->operands[0]->range.high, 1);
+    if (!per_thread_) shared_bytes_ += count * bytes_of(old->dtype());
+    return b.alloc(old->dtype(), {b.index(count)}, {.space = per_thread_ ? Space::Private : Space::Shared});
+  }
+  Op* count = upper_bound(rewriter_, old->operands[0], 0);
+  if (!count) {
+    throw UserError(ErrorKind::CompileError,
+                    "on a GPU, the size of an array made inside a loop must have a bound that is known at launch. Make "
+                    "the array before the loop, or limit its size with min().",
+                    old->source);
+  }
+  constexpr int64_t kAlignedElements = 16;
+  count = b.mul(b.ceil_div(b.max(count, b.index(0)), kAlignedElements), kAlignedElements);
+  scratch_offsets_[old] = b.mul(per_thread_ ? b.add(b.mul(group_, threads_), thread_) : group_, count);
+  const Builder::Outside host(b, host_depth_);
+  return b.alloc(old->dtype(), {groups_, b.index(per_thread_ ? threads_ : 1), count});
+}
+
+Op* DeviceKernel::access(Op* old) {
+  Ops operands = rewriter_.map(old->operands);
+  if (register_rows_.contains(array_of(old))) operands.back() = b.add(operands.back(), row_shift_);
+  if (scratch_offsets_.contains(array_of(old)))
+    operands.back() = b.add(operands.back(), scratch_offsets_.at(array_of(old)));
+  return b.make(old->kind, old->type, operands, old->attrs);
+}
+
+}  // namespace tilery::transform

@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "transform/loops.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+class Flattener : public Rewriter {
+ public:
+  explicit Flattener(const Function& function) : Rewriter(function, Stage::Flat) {}
+
+ private:
+  Op* rewrite(Op* old) override {
+    if (old->is(Kind::Param)) {
+      strides_[old] = with_common_step(map(strides_of(old)));
+      return b.make(Kind::Param, old->type, {}, old->attrs);
+    }
+    if (old->is(Kind::Alloc)) return allocate(old);
+    if (old->is(Kind::Subscript)) return check_subscript(old);
+    if (!is_memory_access(old)) return copy(old);
+    const std::span<Op* const> subscripts = subscripts_of(old);
+    const Ops& strides = strides_.at(array_of(old));
+    Op* offset = b.index(0);
+    for (size_t axis = 0; axis < subscripts.size(); ++axis)
+      offset = b.add(offset, b.mul(map(subscripts[axis]), strides[axis]));
+    Ops operands = map(std::span(old->operands).first(old->operands.size() - subscripts.size()));
+    operands.push_back(offset);
+    return b.make(old->kind, old->type, operands, old->attrs);
+  }
+
+  // A view that runs backwards or takes every second to fourth element can still be moved in blocks.
+  Ops with_common_step(Ops strides) {
+    if (std::ranges::any_of(strides, [](const Op* stride) { return is_constant(stride, 1); })) return strides;
+    for (Op*& stride : strides) {
+      Op* small = b.both(b.le(b.index(-1), stride), b.le(stride, b.index(4)));
+      if (holds(b, small)) stride = b.specialise(stride);
+    }
+    return strides;
+  }
+
+  Op* allocate(const Op* old) {
+    Ops shape = map(shape_of(old));
+    strides_[old] = map(strides_of(old));
+    if (old->attrs.space != Space::Output && !std::ranges::all_of(shape, &Op::invariant)) {
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (Op* bound = upper_bound(*this, shape_of(old)[axis], 0)) shape[axis] = b.max(bound, b.index(0));
+      }
+      strides_[old] = b.dense_strides(shape);
+    }
+    // A size that wrapped round would give too little memory.
+    Op* count = b.index(1);
+    const bool empty = std::ranges::any_of(shape, [](const Op* extent) { return is_constant(extent, 0); });
+    for (Op* extent : shape) {
+      constexpr int64_t kTooMany = int64_t{1} << 56;
+      if (!empty && !exact_product_below(count, extent, kTooMany)) {
+        Op* size = b.mul(b.cast(count, DType::F32), b.cast(extent, DType::F32));
+        Op* fits = b.lt(size, b.real(size->type, kTooMany));
+        if (!holds(b, fits))
+          b.make(Kind::Check, {}, {fits},
+                 {.error = ErrorKind::MemoryError, .text = "this array is too large to allocate"});
+      }
+      count = b.mul(count, extent);
+    }
+    return b.alloc(old->dtype(), {count}, old->attrs);
+  }
+
+  static bool exact_product_below(const Op* a, const Op* b, int64_t limit) {
+    return is_constant(a, 1) ? b->range.high < limit : b->range.high < limit / std::max<int64_t>(a->range.high, 1);
+  }
+
+  Op* check_subscript(const Op* old) {
+    Ops operands = map(old->operands);
+    Op* index = operands[0];
+    Op* extent = operands[1];
+    if (old->flag(kWraps)) index = b.select(b.lt(index, b.index(0)), b.add(index, extent), index);
+    operands.erase(operands.begin());
+    operands[0] = b.both(b.le(b.index(0), index), b.lt(index, extent));
+    b.make(Kind::Check, {}, operands, {.error = old->attrs.error, .text = old->attrs.text});
+    return index;
+  }
+
+  std::unordered_map<const Op*, Ops> strides_;
+};
+
+}  // namespace
+
+Function flatten(const Function& function, const Target& /*target*/) { return Flattener(function).run(); }
+
+}  // namespace tilery::transform

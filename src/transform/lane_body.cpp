@@ -1,0 +1,188 @@
+#include "transform/lane_body.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/fold.h"
+#include "transform/loops.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+LaneBody::LaneBody(Rewriter& rewriter, const Target& target, const LaneLoop& loop, int lanes, Op* first, Op* mask,
+                   const std::unordered_map<const Op*, Op*>& sums)
+    : rewriter_(rewriter),
+      b(rewriter.builder()),
+      loop_(loop),
+      access_(b, target, lanes),
+      lanes_(lanes),
+      first_(first),
+      mask_(mask),
+      sums_(sums) {}
+
+void LaneBody::build() {
+  rewriter_.inline_block(loop_.op->body(), {b.add(first_, b.make(Kind::Iota, value_type(DType::Index, lanes_), {}))});
+}
+
+std::optional<Op*> LaneBody::rewrite(Op* old) {
+  if (is_access(old)) return array_of(old)->is(Kind::Var) ? access_variable(old) : access_memory(old);
+  if (!inside(old, loop_.op->body()) || !loop_.varying(old)) return std::nullopt;
+  switch (old->kind) {
+    case Kind::Var: {
+      Op* variable = b.var(value_type(old->dtype(), lanes_), old->attrs.text);
+      mask_at_declaration_[variable] = mask_;
+      // Lanes that are masked off must still hold something.
+      b.store(variable, b.integer(value_type(old->dtype(), lanes_), 0));
+      return variable;
+    }
+    case Kind::Assume: return rewriter_.map(old->operands[0]);  // It need not hold in lanes that are masked off.
+    case Kind::If: branch(old); return nullptr;
+    case Kind::For: divergent_for(old); return nullptr;
+    case Kind::While: divergent_while(old); return nullptr;
+    case Kind::Check: return lane_by_lane(old);
+    default: break;
+  }
+  expect(old->has(kLanewise), "an operation cannot be vectorised");
+  Ops operands = rewriter_.map(old->operands);
+  const bool uniform = std::ranges::all_of(operands, [](const Op* operand) { return operand->type.lanes == 1; });
+  for (Op*& operand : operands) operand = uniform ? operand : b.splat(operand, lanes_);
+  return b.make(old->kind, value_type(old->dtype(), uniform ? 1 : lanes_), operands, old->attrs);
+}
+
+Op* LaneBody::first_lane_of(Op* offset) {
+  const Linear sum = linear_form(offset);
+  Op* total = b.index(sum.constant);
+  for (const auto& [atom, factor] : sum.terms) {
+    total = b.add(total, b.mul(atom == loop_.op->body().args[0] ? first_ : rewriter_.map(atom), factor));
+  }
+  return total;
+}
+
+Op* LaneBody::lane_of(Op* value, Op* lane) {
+  const bool is_vector = value->type.form == Form::Value && value->type.lanes > 1;
+  return is_vector ? b.make(Kind::Lane, value_type(value->dtype()), {value, lane}) : value;
+}
+
+void LaneBody::under(Op* mask, const std::function<void()>& body) {
+  Op* outer = std::exchange(mask_, mask);
+  body();
+  mask_ = outer;
+}
+
+void LaneBody::for_each_lane(Op* mask, const std::function<void(Op*)>& body) {
+  b.loop(b.index(lanes_), Mode::Serial,
+         [&](Op* lane) { b.when(mask ? lane_of(mask, lane) : b.boolean(true), [&] { body(lane); }); });
+}
+
+Op* LaneBody::access_variable(Op* old) {
+  const auto sum = sums_.find(array_of(old));
+  const bool reduces = sum != sums_.end() && old->is(Kind::Update);
+  Op* variable = reduces ? sum->second : rewriter_.map(array_of(old));
+  if (old->is(Kind::Load)) return b.load(variable);
+  Op* value = b.splat(rewriter_.map(stored_value(old)), variable->type.lanes);
+  if (old->is(Kind::Update))
+    value = b.cast(b.apply(old->attrs.combiner, {b.cast(b.load(variable), value->dtype()), value}), variable->dtype());
+  // A variable that is uniform is only written where all the lanes that can see it agree.
+  const bool masked = variable->type.lanes > 1 && mask_ && (reduces || mask_at_declaration_[variable] != mask_);
+  b.store(variable, masked ? b.select(mask_, value, b.load(variable)) : value);
+  return nullptr;
+}
+
+std::pair<AccessPlan, Op*> LaneBody::address_of(const Op* access) {
+  const AccessPlan& plan = loop_.accesses.at(access);
+  const bool per_lane = plan.indexing == Indexing::Pointer || plan.indexing == Indexing::Uniform ||
+                        (plan.indexing == Indexing::Interleaved && mask_);
+  return per_lane ? std::pair(AccessPlan{}, wide(offset_of(access)))
+                  : std::pair(plan, first_lane_of(offset_of(access)));
+}
+
+Op* LaneBody::access_memory(Op* old) {
+  if (old->is(Kind::Atomic) || old->flag(kAtomic)) return lane_by_lane(old);
+  Op* array = rewriter_.map(array_of(old));
+  if (old->is(Kind::Store)) {
+    store(old, wide(stored_value(old)));
+    return nullptr;
+  }
+  // Some lane is always live here, so a uniform element is one that the program reads.
+  if (old->is(Kind::Load) && loop_.accesses.at(old).indexing == Indexing::Uniform)
+    return b.load(array, {rewriter_.map(offset_of(old))});
+  const auto [plan, offset] = address_of(old);
+  Op* loaded = access_.load(plan, array, offset, mask_);
+  if (old->is(Kind::Load)) return loaded;
+  Op* value = wide(stored_value(old));
+  store(old, b.cast(b.apply(old->attrs.combiner, {b.cast(loaded, value->dtype()), value}), array->dtype()));
+  return nullptr;
+}
+
+void LaneBody::store(const Op* old, Op* value) {
+  Op* array = rewriter_.map(array_of(old));
+  const auto [plan, offset] = address_of(old);
+  const int flags = std::ranges::count(loop_.streamed, old) > 0 ? kStreaming | kAligned : 0;
+  if (plan.indexing != Indexing::Interleaved) return access_.store(plan, array, value, offset, mask_, flags);
+  Ops& fields = pending_fields_[plan.last_of_record];
+  fields.resize(plan.fields);
+  fields[plan.field] = value;
+  if (plan.last_of_record == old) access_.store_records(array, fields, b.add(offset, -plan.field), flags);
+}
+
+Op* LaneBody::lane_by_lane(Op* old) {
+  const Ops operands = rewriter_.map(old->operands);
+  Op* results = old->type.form == Form::Void ? nullptr : b.var_holding(b.integer(value_type(old->dtype(), lanes_), 0));
+  const auto run = [&](Op* lane) {
+    Ops scalars;
+    for (Op* operand : operands) scalars.push_back(lane_of(operand, lane));
+    Op* result = b.make(old->kind, old->type, scalars, old->attrs);
+    if (!results) return;
+    Op* here = b.eq(b.make(Kind::Iota, value_type(DType::Index, lanes_), {}), lane);
+    b.store(results, b.select(here, result, b.load(results)));
+  };
+  if (old->is(Kind::Check)) {
+    Op* failing = within_mask(b.invert(operands[0]));
+    b.when(any(failing), [&] { for_each_lane(failing, run); });
+  } else {
+    for_each_lane(mask_, run);
+  }
+  return results ? b.load(results) : nullptr;
+}
+
+void LaneBody::branch(const Op* old) {
+  constexpr int kCheaperThanABranch = 12;
+  Op* condition = wide(old->operands[0]);
+  for (const Block* region : old->regions) {
+    if (region->ops.empty()) continue;
+    Op* mask = within_mask(region == old->regions[0] ? condition : b.invert(condition));
+    int cost = 0;
+    const bool needs_a_lane = any_op(*region, [&](const Op* op) {
+      cost += info(op->kind).cost;
+      const bool uniform_effect = op->is(Kind::Var) || (!loop_.varying(op) && !op->has(kPure) &&
+                                                        !(is_access(op) && array_of(op)->is(Kind::Var)));
+      return uniform_effect || !op->regions.empty() || cost > kCheaperThanABranch;
+    });
+    b.when(needs_a_lane ? any(mask) : b.boolean(true), [&] { under(mask, [&] { rewriter_.inline_block(*region); }); });
+  }
+}
+
+void LaneBody::divergent_for(const Op* old) {
+  Op* extent = wide(old->operands[0]);
+  Op* counter = b.var_holding(b.index(0));
+  b.begin(Kind::While, {}, {});
+  b.yield({any(within_mask(b.lt(b.load(counter), extent)))});
+  b.enter(1);
+  Op* index = b.load(counter);
+  under(within_mask(b.lt(index, extent)), [&] { rewriter_.inline_block(old->body(), {index}); });
+  b.store(counter, b.add(index, 1));
+  b.end();
+}
+
+void LaneBody::divergent_while(const Op* old) {
+  Op* running = b.var_holding(within_mask(b.boolean(true)));
+  b.begin(Kind::While, {}, {});
+  under(b.load(running), [&] { b.store(running, within_mask(rewriter_.inline_block(*old->regions[0])[0])); });
+  b.yield({any(b.load(running))});
+  b.enter(1);
+  under(b.load(running), [&] { rewriter_.inline_block(*old->regions[1]); });
+  b.end();
+}
+
+}  // namespace tilery::transform

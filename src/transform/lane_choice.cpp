@@ -1,0 +1,80 @@
+#include "transform/lane_choice.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/varying.h"
+#include "transform/loops.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+// The choice serves every size, so it must not rest on the example call's.
+constexpr double kTypicalExtent = 256;
+constexpr double kHorizontalCost = 12;
+
+double trips_of(const Op* op) {
+  if (op->is(Kind::While)) return kSmallExtent;
+  return op->is(Kind::For) ? std::clamp<double>(static_cast<double>(op->operands[0]->range.high), 1, kTypicalExtent)
+                           : 1;
+}
+
+// The cost of one vector iteration of the loop that `varying` describes.
+double vector_cost(const Block& block, const analysis::Varying& varying, int lanes) {
+  double total = 0;
+  for (const Op* op : block.ops) {
+    double cost = info(op->kind).cost;
+    if (is_memory_access(op)) {
+      const int64_t stride = std::abs(varying.stride(offset_of(op)).value_or(kSmallArray + 1));
+      cost = stride <= 1 ? 1 : stride <= kSmallArray ? 4 : 2 * lanes;
+      if (op->is(Kind::Atomic) || op->flag(kAtomic)) cost = info(Kind::Atomic).cost * lanes;
+    }
+    total += cost;
+    for (const Block* region : op->regions) total += trips_of(op) * vector_cost(*region, varying, lanes);
+  }
+  return total;
+}
+
+double cost_with_own_lanes(const Op* loop, int lanes) {
+  if (!can_vectorise(loop)) return std::numeric_limits<double>::infinity();
+  return std::ceil(trips_of(loop) / lanes) * vector_cost(loop->body(), analysis::Varying(loop), lanes) +
+         kHorizontalCost * static_cast<double>(accumulators_of(loop).size());
+}
+
+double cost_with_inner_lanes(const Op* owner, int lanes) {
+  double total = 0;
+  for (const Block* region : owner->regions) {
+    for (const Op* op : region->ops) {
+      const double inner = op->regions.empty() ? info(op->kind).cost : cost_with_inner_lanes(op, lanes);
+      total += is_parallel_loop(op) ? std::min(inner, cost_with_own_lanes(op, lanes)) : inner;
+    }
+  }
+  return trips_of(owner) * total;
+}
+
+}  // namespace
+
+bool can_vectorise(const Op* loop) {
+  return !any_op(loop->body(), [](const Op* op) { return op->is(Kind::Alloc) || op->type.lanes > 1; });
+}
+
+bool wants_lanes(const Op* loop, int lanes) {
+  if (!any_op(loop->body(), is_parallel_loop)) return true;
+  return cost_with_own_lanes(loop, lanes) < cost_with_inner_lanes(loop, lanes);
+}
+
+int widest_element(const Op* loop) {
+  const analysis::Varying varying(loop);
+  int bytes = 0;
+  walk(loop->body(), [&](const Op* op) {
+    if (op->has(kWrites)) bytes = std::max(bytes, bytes_of(array_of(op)->dtype()));
+    if (op->type.form == Form::Value && op->dtype() != DType::Index && varying(op))
+      bytes = std::max(bytes, bytes_of(op->dtype()));
+  });
+  return bytes > 0 ? bytes : bytes_of(DType::Index);
+}
+
+}  // namespace tilery::transform

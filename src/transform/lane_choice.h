@@ -1,0 +1,17 @@
+// Which of several nested parallel loops should run across vector lanes, or across neighbouring device threads.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tilery::transform {
+
+// Whether the vectoriser can take the loop.
+bool can_vectorise(const ir::Op* loop);
+
+// Whether lanes across this parallel loop beat lanes across the parallel loops within it.
+bool wants_lanes(const ir::Op* loop, int lanes);
+
+// The bytes in the widest element that the loop computes on, leaving out indices.
+int widest_element(const ir::Op* loop);
+
+}  // namespace tilery::transform

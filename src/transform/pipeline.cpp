@@ -1,0 +1,66 @@
+#include "transform/pipeline.h"
+
+#include <chrono>
+
+#include "ir/verify.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+namespace {
+
+enum class For : uint8_t { All, Cpus, Devices };
+
+struct Step {
+  std::string_view name;
+  Pass* pass;
+  For targets = For::All;
+};
+
+constexpr Step kSteps[] = {
+    // Safety is settled on the program as written, for every tile size.
+    {"resolve_overlap", resolve_overlap},
+    {"prove_bounds", prove_bounds},
+    {"resolve_races", resolve_races},
+
+    {"choose_tiles", choose_tiles},
+    {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
+    {"fuse", fuse},
+
+    {"flatten", flatten},
+    {"simplify_spaces", simplify_spaces},  // Before unrolling: a short axis that merges needs no shuffles.
+    {"lower_contractions", lower_contractions},
+    {"unroll_small_loops", unroll_small_loops},
+    {"scalarise", scalarise},      // Unrolling has made the subscripts constant.
+    {"merge_loops", merge_loops},  // And has left one copy of a long loop per element.
+    {"relax_half_results", relax_half_results},
+    {"split_reductions", split_reductions},
+    {"split_partial_results", split_reductions, For::Devices},  // There are enough of them to need it again.
+    {"reuse_rows", reuse_rows},  // After splitting, which cannot cut a loop that fills a row.
+
+    {"schedule_threads", schedule_threads, For::Cpus},
+    {"map_to_device", map_to_device, For::Devices},
+    {"sink_device_reads", sink_device_reads, For::Devices},
+    {"vectorise", vectorise},
+
+    {"lower_memory", lower_memory},
+    {"fuse_multiply_add", fuse_multiply_add},  // Updates are additions only now.
+    {"expand_math", expand_math},              // Last: its polynomials are already arranged for accuracy.
+};
+
+}  // namespace
+
+ir::Function lower(const ir::Function& function, const Target& target, const Observer& observer) {
+  ir::verify(function);
+  std::optional<ir::Function> current;
+  for (const Step& step : kSteps) {
+    if (step.targets == (target.is_device() ? For::Cpus : For::Devices)) continue;
+    const auto start = std::chrono::steady_clock::now();
+    current = step.pass(current ? *current : function, target);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (observer) observer(step.name, *current, time.count());
+    ir::verify(*current);
+  }
+  return std::move(*current);
+}
+
+}  // namespace tilery::transform

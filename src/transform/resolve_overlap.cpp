@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <map>
+
+#include "ir/rewriter.h"
+#include "support/layout.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+class OverlapResolver : public Rewriter {
+ public:
+  explicit OverlapResolver(const Function& function) : Rewriter(function) {
+    walk(function.body(), [&](Op* op) {
+      if (op->has(kReads | kWrites) && array_of(op)->is(Kind::Param)) {
+        params_.try_emplace(array_of(op)->attrs.param, Facts{array_of(op)}).first->second.written |= op->has(kWrites);
+      }
+    });
+    for (auto first = params_.begin(); first != params_.end(); ++first) {
+      if (first->second.written && overlap_of(first->first, first->first) != Overlap::None) {
+        first->second.flags = kSelfOverlap;
+      }
+      for (auto second = std::next(first); second != params_.end(); ++second) relate(first->second, second->second);
+    }
+  }
+
+ private:
+  struct Facts {
+    Op* param;
+    bool written = false;
+    bool shares_written_memory = false;
+    int flags = 0;
+    int group = 0;
+    Op* twin = nullptr;  // An earlier argument that is the same view.
+  };
+
+  Overlap overlap_of(int first, int second) {
+    Op* found = b.make(Kind::Overlap, value_type(DType::Index), {}, {.param = first, .other = second});
+    return static_cast<Overlap>(*constant_of(b.specialise(found)));
+  }
+
+  void relate(Facts& first, Facts& second) {
+    if (!first.written && !second.written) return;
+    const Overlap found = overlap_of(first.param->attrs.param, second.param->attrs.param);
+    if (found == Overlap::None) return;
+    first.shares_written_memory = second.shares_written_memory = true;
+
+    if (found == Overlap::Identical && first.param->type == second.param->type &&
+        first.param->attrs.flags == second.param->attrs.flags && first.param->id < second.param->id) {
+      if (!second.twin) second.twin = first.param;
+      first.written = true;
+      first.flags |= overlap_of(first.param->attrs.param, first.param->attrs.param) != Overlap::None ? kSelfOverlap : 0;
+      return;
+    }
+    const int group = first.group != 0 ? first.group : first.param->attrs.param + 1;
+    const int absorbed = second.group;
+    for (auto& [number, facts] : params_) {
+      if (absorbed != 0 && facts.group == absorbed) facts.group = group;
+    }
+    first.group = second.group = group;
+  }
+
+  Op* rewrite(Op* old) override {
+    if (old->is(Kind::Param) && params_.contains(old->attrs.param)) {
+      const Facts& facts = params_.at(old->attrs.param);
+      Attributes attrs = old->attrs;
+      attrs.group = facts.group;
+      attrs.flags |= facts.flags | (facts.written || facts.shares_written_memory ? 0 : kUnchanging);
+      return copy(old, attrs);
+    }
+    if (is_access(old) && array_of(old)->is(Kind::Param)) {
+      Ops operands = map(old->operands);
+      Op* array = array_of(old);
+      while (Op* twin = params_.at(array->attrs.param).twin) array = twin;
+      operands[0] = map(array);
+      return b.make(old->kind, old->type, operands, old->attrs);
+    }
+    // Which write lands last shows when elements share memory.
+    const auto hits_self = [&](const Op* op) {
+      return op->has(kWrites) && array_of(op)->is(Kind::Param) && map(array_of(op))->flag(kSelfOverlap);
+    };
+    if (old->is(Kind::Each) && any_op(old->body(), hits_self)) return copy(old, {.mode = Mode::Serial});
+    return copy(old);
+  }
+
+  std::map<int, Facts> params_;
+};
+
+}  // namespace
+
+Function resolve_overlap(const Function& function, const Target& /*target*/) { return OverlapResolver(function).run(); }
+
+}  // namespace tilery::transform

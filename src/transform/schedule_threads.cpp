@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <utility>
+
+#include "transform/lane_choice.h"
+#include "transform/loops.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+// In work_of's units: about what it costs to wake the other threads, some microseconds.
+constexpr int64_t kVectorWorkPerTask = 400'000;
+constexpr int64_t kScalarWorkPerTask = 40'000;
+constexpr int64_t kLongestPiece = 4096;
+
+class ThreadScheduler : public Rewriter {
+ public:
+  ThreadScheduler(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+
+ private:
+  Op* rewrite(Op* old) override {
+    if (!is_parallel_loop(old)) return copy(old);
+    // What split_reductions left at this level is short, or is its last step.
+    if (!threaded_ && !in_lanes_ && accumulators_of(old).empty()) return thread(old);
+    const Attributes attrs = schedule_of(old);
+    const bool outer = std::exchange(in_lanes_, in_lanes_ || attrs.mode == Mode::Lanes);
+    const bool was_threaded = std::exchange(threaded_, true);
+    Op* loop = copy(old, attrs);
+    in_lanes_ = outer;
+    threaded_ = was_threaded;
+    return loop;
+  }
+
+  int lanes_for(const Op* loop) const { return std::max(2, target_.vector_bytes / widest_element(loop)); }
+
+  Attributes schedule_of(const Op* loop) {
+    if (in_lanes_ || !can_vectorise(loop) || !wants_lanes(loop, lanes_for(loop)) || only_atomics(loop))
+      return {.mode = Mode::Serial};
+    int lanes = lanes_for(loop);
+    while (lanes > 2 && loop->operands[0]->range.high <= lanes / 2) lanes /= 2;
+    return {.flags = outgrows_cache(loop) ? kStreaming : 0, .count = lanes, .mode = Mode::Lanes};
+  }
+
+  // Atomics go lane by lane, so vectors pay only if there is other work.
+  static bool only_atomics(const Op* loop) {
+    int64_t balance = 0;
+    walk(loop->body(),
+         [&](const Op* op) { balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -4 : info(op->kind).cost; });
+    return balance < 0;
+  }
+
+  // Whether the statement around the loop fills an array that is too large to stay in the cache for its next reader.
+  bool outgrows_cache(const Op* loop) {
+    if (!root_) return false;
+    int64_t bytes = 0;
+    for (const Op* op : loop->body().ops) {
+      if (op->is(Kind::Store) && is_memory_access(op) && !inside(array_of(op), root_->body())) {
+        const auto reads_it = [&](const Op* other) {
+          return other->has(kReads) && may_alias(array_of(other), array_of(op));
+        };
+        if (any_op(root_->body(), reads_it)) return false;
+        bytes += bytes_of(array_of(op)->dtype());
+      }
+    }
+    Op* total = b.index(bytes);
+    for (const Op* around = loop; bytes > 0; around = around->parent->owner) {
+      if (!is_parallel_loop(around) || !around->operands[0]->invariant()) return false;
+      total = b.mul(total, map(around->operands[0]));
+      if (around == root_) break;
+    }
+    return holds(b, b.lt(b.index(target_.l3_bytes / 2), total));
+  }
+
+  Op* thread(Op* root) {
+    const Nest nest(root);
+    root_ = root;
+    const Op* innermost = nest.innermost();
+    const Attributes attrs = schedule_of(innermost);
+    const bool straight = !any_op(nest.body(), is_loop);
+    const bool lanes = attrs.mode == Mode::Lanes;
+    const bool vectors = lanes || any_op(nest.body(), is_parallel_loop);
+    const int depth = root->parent->depth;
+    Op* work = work_of(*this, nest.body(), depth);
+    // A piece is long enough to hide the division that finds it, and short enough to leave many.
+    int64_t length = lanes ? 4 * attrs.count : 1;
+    while (lanes && straight && length < kLongestPiece && length * work->range.high < kScalarWorkPerTask) length *= 2;
+    const Pieces pieces(*this, nest, length);
+    work = b.mul(work, b.max(b.min(map(innermost->operands[0]), b.index(length)), b.index(1)));
+    Op* grain = b.ceil_div(b.index(vectors ? kVectorWorkPerTask : kScalarWorkPerTask), work);
+
+    const Ops range = b.begin(Kind::Tasks, {}, {pieces.count(), grain})->body().args;
+    threaded_ = true;
+    in_lanes_ = lanes;
+    b.loop(b.sub(range[1], range[0]), Mode::Serial,
+           [&](Op* i) { pieces.run(b.assume(b.add(range[0], i), range[0]->range), attrs); });
+    threaded_ = in_lanes_ = false;
+    root_ = nullptr;
+    return b.end();
+  }
+
+  const Target& target_;
+  const Op* root_ = nullptr;
+  bool threaded_ = false;
+  bool in_lanes_ = false;
+};
+
+}  // namespace
+
+Function schedule_threads(const Function& function, const Target& target) {
+  return ThreadScheduler(function, target).run();
+}
+
+}  // namespace tilery::transform

@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/fold.h"
+#include "transform/lane_choice.h"
+#include "transform/loops.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+// No choice here depends on the number of threads, so neither does the order of a sum.
+constexpr int kLanes = 16;
+constexpr int64_t kStraightPiece = 16384;
+constexpr int64_t kFewIterations = 8;
+constexpr int64_t kLongIteration = 1 << 20;
+
+class ReductionSplitter : public Rewriter {
+ public:
+  ReductionSplitter(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+
+ private:
+  using Accumulators = std::vector<Accumulator>;
+
+  Op* rewrite(Op* old) override {
+    if (old->is(Kind::Update) && partial_sums_.contains(array_of(old))) {
+      b.update(old->attrs.combiner, partial_sums_.at(array_of(old)), map(stored_value(old)));
+      return nullptr;
+    }
+    if (old == replaced_) {
+      replacement_();
+      return nullptr;
+    }
+    if (!on_host_ || !(is_parallel_loop(old) || old->is(Kind::Launch))) return copy(old);
+    if (is_parallel_loop(old) && has_few_long_iterations(old)) return copy(old, {.mode = Mode::Serial});
+    on_host_ = false;
+    if (old->is(Kind::Launch) || !(split_whole(old) || split_columns(old))) copy(old);
+    on_host_ = true;
+    return nullptr;
+  }
+
+  bool has_few_long_iterations(Op* loop) {
+    const Nest nest(loop);
+    if (!can_vectorise(loop) || wants_lanes(nest.innermost(), kLanes)) return false;
+    Op* iterations = b.product(map(nest.extents()));
+    return holds(b, b.both(b.lt(iterations, b.index(kFewIterations)),
+                           b.lt(b.index(kLongIteration), work_of(*this, nest.body(), 0))));
+  }
+
+  Ops allocate_partials(const Accumulators& accumulators, Op* count) {
+    Ops partials;
+    for (const Accumulator& sum : accumulators) partials.push_back(b.alloc(sum.var->dtype(), {count}));
+    return partials;
+  }
+
+  // Sends the updates that `body` copies to fresh variables, and stores those at `offset`.
+  void reduce_into(const Accumulators& accumulators, const Ops& partials, Op* offset,
+                   const std::function<void()>& body) {
+    for (const auto& [var, combiner] : accumulators)
+      partial_sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));
+    body();
+    for (size_t i = 0; i < partials.size(); ++i)
+      b.store(partials[i], b.load(partial_sums_.at(accumulators[i].var)), {offset});
+    partial_sums_.clear();
+  }
+
+  void combine(const Accumulators& accumulators, const Ops& partials, Op* count, Op* stride, Op* offset) {
+    b.loop(count, Mode::Array, [&](Op* piece) {
+      for (size_t i = 0; i < partials.size(); ++i) {
+        b.update(accumulators[i].combiner, map(accumulators[i].var),
+                 b.load(partials[i], {b.add(b.mul(piece, stride), offset)}));
+      }
+    });
+  }
+
+  // A loop that reduces into variables of the host's.
+  bool split_whole(Op* loop) {
+    const Accumulators accumulators = accumulators_of(loop);
+    if (accumulators.empty()) return false;
+    const Nest nest(loop);
+    const int64_t length = !any_op(nest.body(), is_loop)            ? kStraightPiece
+                           : !wants_lanes(nest.innermost(), kLanes) ? 1
+                           : target_.is_device()                    ? 256
+                                                                    : 64;
+    if (holds(b, b.le(b.product(map(nest.extents())), b.index(length)))) return false;
+    const Pieces pieces(*this, nest, length);
+    const Ops partials = allocate_partials(accumulators, pieces.count());
+    b.loop(pieces.count(), Mode::Parallel, [&](Op* piece) {
+      reduce_into(accumulators, partials, piece, [&] { pieces.run(piece, {.mode = Mode::Parallel}); });
+    });
+    combine(accumulators, partials, pieces.count(), b.index(1), b.index(0));
+    return true;
+  }
+
+  // The reduction in a body that only sets variables up before it, if the reduction writes nothing else.
+  static Op* lone_reduction(const Block& body) {
+    const auto sets_up = [&](const Op* op) {
+      return is_light(op) || op->is(Kind::Var) ||
+             (op->is(Kind::Store) && array_of(op)->is(Kind::Var) && inside(array_of(op), body));
+    };
+    const auto found = std::ranges::find_if_not(body.ops, sets_up);
+    if (found == body.ops.end() || !is_parallel_loop(*found) || !(*found)->operands[0]->invariant()) return nullptr;
+    return any_op((*found)->body(), [](const Op* op) { return op->has(kWrites) && !array_of(op)->is(Kind::Var); })
+               ? nullptr
+               : *found;
+  }
+
+  // A nest with lanes across its results, each of which is a long reduction: bands of rows are reduced apart, which
+  // gives more parallelism and reads memory in order.
+  bool split_columns(Op* loop) {
+    const Nest nest(loop);
+    Op* reduction = lone_reduction(nest.body());
+    if (!reduction || !accumulators_of(loop).empty() || !wants_lanes(nest.innermost(), kLanes)) return false;
+    const Accumulators accumulators = accumulators_of(reduction);
+    const Ops extents = map(nest.extents());
+    Op* results = b.product(extents);
+    Op* rows = map(reduction->operands[0]);
+    if (accumulators.empty() || !results->invariant()) return false;
+    const int64_t band = band_height(nest, reduction, results);
+    if (band == 0 || !b.decide(b.lt(b.index(2 * band), rows))) return false;
+
+    Op* bands = b.ceil_div(rows, band);
+    const Ops partials = allocate_partials(accumulators, b.mul(bands, results));
+    const auto each_result = [&](const std::function<void(Op*)>& instead) {
+      b.loops(extents, Mode::Array, [&](const Ops& indices) {
+        Op* result = b.index(0);
+        for (size_t axis = 0; axis < indices.size(); ++axis)
+          result = b.add(b.mul(result, extents[axis]), indices[axis]);
+        replaced_ = reduction;
+        replacement_ = [&] { instead(result); };
+        nest.enter(*this, indices);
+        start_block(nest.body(), {indices.back()});
+        for (Op* op : nest.body().ops) {
+          if (!op->has(kPure) && replaced_) emit(op);
+        }
+      });
+    };
+    b.loop(bands, Mode::Array, [&](Op* piece) {
+      each_result([&](Op* result) {
+        Op* first = b.mul(piece, band);
+        reduce_into(accumulators, partials, b.add(b.mul(piece, results), result), [&] {
+          b.loop(b.min(b.index(band), b.sub(rows, first)), Mode::Array,
+                 [&](Op* row) { inline_block(reduction->body(), {b.add(first, row)}); });
+        });
+        replaced_ = nullptr;  // What follows the reduction belongs to the last step.
+      });
+    });
+    each_result([&](Op* result) { combine(accumulators, partials, bands, results, result); });
+    replaced_ = nullptr;
+    return true;
+  }
+
+  // Zero if there is nothing to gain.
+  int64_t band_height(const Nest& nest, const Op* reduction, Op* results) {
+    constexpr int64_t kResultsThatFillADevice = 1 << 17;
+    constexpr int64_t kWideRow = 512;
+    const bool streams_rows = any_op(reduction->body(), [&](const Op* op) {
+      return is_memory_access(op) && depends_on(offset_of(op), nest.body().args[0]) &&
+             depends_on(offset_of(op), reduction->body().args[0]);
+    });
+    if (!streams_rows) return 0;
+    if (target_.is_device()) return b.decide(b.lt(results, b.index(kResultsThatFillADevice))) ? 128 : 0;
+    // The prefetcher follows a few dozen rows at once; narrow rows share its pages.
+    return b.decide(b.lt(results, b.index(kWideRow))) ? 256 : 32;
+  }
+
+  const Target& target_;
+  bool on_host_ = true;
+  std::unordered_map<const Op*, Op*> partial_sums_;
+  const Op* replaced_ = nullptr;
+  std::function<void()> replacement_;
+};
+
+}  // namespace
+
+Function split_reductions(const Function& function, const Target& target) {
+  return ReductionSplitter(function, target).run();
+}
+
+}  // namespace tilery::transform

@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "transform/device_kernel.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kFewEnoughToRead = 16;
+
+Op* across_warp(Builder& b, Kind combiner, Op* value, int threads) {
+  for (int distance = threads / 2; distance > 0; distance /= 2) {
+    value = b.apply(combiner, {value, b.make(Kind::WarpXor, value->type, {value}, {.count = distance})});
+  }
+  return value;
+}
+
+bool repeats_in_launch(const Block* block) {
+  for (; !block->owner->is(Kind::Launch); block = block->outer) {
+    if (is_loop(block->owner)) return true;
+  }
+  return false;
+}
+
+// Returns a shared array of `count` values, with the value of each thread that `writes` at its `place`.
+Op* publish(Builder& b, int count, Op* writes, Op* place, const std::function<Op*()>& value, DType dtype) {
+  Op* shared = b.alloc(dtype, {b.index(count)}, {.space = Space::Shared});
+  if (repeats_in_launch(&b.block())) b.make(Kind::Barrier, {}, {});  // The last round may still be reading.
+  b.when(writes, [&] { b.store(shared, value(), {place}); });
+  b.make(Kind::Barrier, {}, {});
+  return shared;
+}
+
+Op* combine(Builder& b, Kind combiner, Op* shared, Op* first, int64_t stride, int count) {
+  Op* total = b.load(shared, {first});
+  for (int i = 1; i < count; ++i) total = b.apply(combiner, {total, b.load(shared, {b.add(first, i * stride)})});
+  return total;
+}
+
+}  // namespace
+
+Op* reduce_across_team(Builder& b, const Target& target, Kind combiner, Op* value, Op* member, int team) {
+  value = across_warp(b, combiner, value, std::min(team, target.warp));
+  int count = team / target.warp;
+  if (count <= 1) return value;
+  Op* shared = publish(
+      b, count, b.eq(b.mod(member, target.warp), b.index(0)), b.floor_div(member, target.warp), [&] { return value; },
+      value->dtype());
+  if (count <= target.warp) return across_warp(b, combiner, b.load(shared, {b.mod(member, count)}), count);
+  if (count > kFewEnoughToRead) {
+    const auto column = [&] {
+      return combine(b, combiner, shared, member, kFewEnoughToRead, count / kFewEnoughToRead);
+    };
+    shared = publish(b, kFewEnoughToRead, b.lt(member, b.index(kFewEnoughToRead)), member, column, value->dtype());
+    count = kFewEnoughToRead;
+  }
+  return combine(b, combiner, shared, b.index(0), 1, count);
+}
+
+}  // namespace tilery::transform

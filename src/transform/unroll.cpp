@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <utility>
+
+#include "transform/loops.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+constexpr int64_t kMostUnrolledOps = 4096;
+
+bool is_short(const Op* loop) { return loop->is(Kind::For) && loop->operands[0]->range.high <= kSmallExtent; }
+
+int64_t unrolled_size(const Block& block) {
+  int64_t size = 0;
+  for (const Op* op : block.ops) {
+    const int64_t copies = is_short(op) ? std::max<int64_t>(op->operands[0]->range.high, 0) : 1;
+    for (const Block* region : op->regions) size += copies * unrolled_size(*region);
+    size = std::min(size + 1, kMostUnrolledOps + 1);
+  }
+  return size;
+}
+
+bool only_array_loops_around(const Op* op) {
+  for (const Block* block = op->parent; block->owner; block = block->outer) {
+    if (is_loop(block->owner) && block->owner->attrs.mode != Mode::Array) return false;
+  }
+  return true;
+}
+
+bool worth_unrolling(const Op* loop, int64_t extent) {
+  if (extent > kSmallExtent || extent * unrolled_size(loop->body()) > kMostUnrolledOps) return false;
+  const bool has_long_loop = any_op(loop->body(), [](const Op* op) { return is_loop(op) && !is_short(op); });
+  if (any_op(loop->body(), [](const Op* op) { return op->type.lanes > 1 || op->is(Kind::Launch); })) return false;
+  if (loop->attrs.mode != Mode::Array) return !has_long_loop;
+  // The copies of a long inner reduction can be merged, but not those of a long nest.
+  if (has_long_loop &&
+      any_op(loop->body(), [](const Op* op) { return is_loop(op) && !is_short(op) && accumulators_of(op).empty(); }))
+    return false;
+  // A row that fills vectors is better left to them.
+  const auto siblings = std::ranges::count_if(loop->parent->ops, is_loop);
+  const bool fills_vectors =
+      extent % 8 == 0 && siblings == 1 && accumulators_of(loop).empty() && only_array_loops_around(loop);
+  return !fills_vectors;
+}
+
+class Unroller : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Op* rewrite(Op* old) override {
+    if (old->is(Kind::Launch) || scheduled_) {
+      const bool outer = std::exchange(scheduled_, true);
+      Op* launch = copy(old);
+      scheduled_ = outer;
+      return launch;
+    }
+    const std::optional<int64_t> extent = old->is(Kind::For) ? constant_of(map(old->operands[0])) : std::nullopt;
+    if (!extent || !worth_unrolling(old, *extent)) return copy(old);
+    for (int64_t i = 0; i < *extent; ++i) inline_block(old->body(), {b.index(i)});
+    return nullptr;
+  }
+
+  bool scheduled_ = false;
+};
+
+}  // namespace
+
+Function unroll_small_loops(const Function& function, const Target& /*target*/) { return Unroller(function).run(); }
+
+}  // namespace tilery::transform

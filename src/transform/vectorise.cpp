@@ -1,0 +1,190 @@
+// The loops around a vector body: a wide main loop, partial sums in blocks, and what is left over at either end.
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ir/fold.h"
+#include "transform/lane_body.h"
+#include "transform/loops.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+// Vector steps per partial sum, which keeps rounding error near that of NumPy's pairwise sums.
+constexpr int64_t kStepsPerBlock = 128;
+constexpr int kCacheLine = 64;
+
+using Sums = std::unordered_map<const Op*, Op*>;  // By the old accumulator.
+
+Op* fold_lanes(Builder& b, Kind combiner, Op* vector, int down_to) {
+  while (vector->type.lanes > down_to) {
+    std::vector<int> low(vector->type.lanes / 2);
+    std::vector<int> high(low.size());
+    std::iota(low.begin(), low.end(), 0);
+    std::iota(high.begin(), high.end(), static_cast<int>(low.size()));
+    vector = b.apply(combiner, {b.shuffle({vector}, low), b.shuffle({vector}, high)});
+  }
+  return vector;
+}
+
+class Vectoriser : public Rewriter {
+ public:
+  Vectoriser(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+
+ private:
+  Op* rewrite(Op* old) override {
+    if (const std::optional<Op*> vector = body_ ? body_->rewrite(old) : std::nullopt) return *vector;
+    if (!old->is(Kind::For) || old->attrs.mode != Mode::Lanes) return copy(old);
+    expect(body_ == nullptr, "Lanes loops are nested");
+    vectorise(old);
+    return nullptr;
+  }
+
+  void vectorise(const Op* old) {
+    LaneLoop loop(old, target_);
+    const auto lanes = static_cast<int>(old->attrs.count);
+    const int wide = lanes * interleaving(loop);
+    const bool masks = can_mask(loop);
+    accumulators_ = accumulators_of(old);
+    Op* extent = b.max(map(old->operands[0]), b.index(0));
+    Op* head = old->flag(kStreaming) && wide == lanes ? b.min(extent, choose_streams(loop, lanes)) : b.index(0);
+    Op* steps = b.floor_div(b.sub(extent, head), wide);
+    Op* done = b.add(head, b.mul(steps, wide));
+    Op* left = b.assume(b.mod(b.sub(extent, head), wide), {0, wide - 1});
+
+    const Sums sums = new_sums(lanes);
+    main_loop(loop, wide, head, steps, sums);
+    loop.streamed.clear();
+    // One copy of the body serves both ends: first the tail, then the head.
+    const int rest = masks ? lanes : 1;
+    Op* tail_steps = b.ceil_div(left, rest);
+    b.loop(b.add(tail_steps, b.ceil_div(head, rest)), Mode::Serial, [&](Op* step) {
+      Op* in_tail = is_constant(head, 0) ? b.boolean(true) : b.lt(step, tail_steps);
+      Op* first = b.select(in_tail, b.add(done, b.mul(step, rest)), b.mul(b.sub(step, tail_steps), rest));
+      if (!masks) return static_cast<void>(inline_block(old->body(), {first}));
+      Op* count = b.min(b.sub(b.select(in_tail, extent, head), first), b.index(lanes));
+      Op* iota = b.make(Kind::Iota, value_type(DType::Index, lanes), {});
+      Op* mask = b.lt(b.cast(iota, DType::I32), b.cast(count, DType::I32));
+      build_body(loop, lanes, first, mask, sums);
+    });
+    for (const auto& [var, combiner] : accumulators_)
+      b.update(combiner, map(var), fold_lanes(b, combiner, b.load(sums.at(var)), 1));
+  }
+
+  void main_loop(const LaneLoop& loop, int wide, Op* head, Op* steps, const Sums& sums) {
+    const auto run = [&](Op* first_step, Op* count) {
+      const Sums partial = new_sums(wide);
+      if (count->range.high == 1) {
+        b.when(b.eq(count, b.index(1)),
+               [&] { build_body(loop, wide, b.add(head, b.mul(first_step, wide)), nullptr, partial); });
+      } else {
+        b.loop(count, Mode::Serial, [&](Op* step) {
+          build_body(loop, wide, b.add(head, b.mul(b.add(first_step, step), wide)), nullptr, partial);
+        });
+      }
+      for (const auto& [var, combiner] : accumulators_) {
+        b.combine_into(combiner, sums.at(var),
+                       fold_lanes(b, combiner, b.load(partial.at(var)), sums.at(var)->type.lanes));
+      }
+    };
+    const auto rounds = [](const Accumulator& sum) { return sum.combiner == Kind::Add && is_float(sum.var->dtype()); };
+    if (std::ranges::none_of(accumulators_, rounds) || steps->range.high <= kStepsPerBlock)
+      return run(b.index(0), steps);
+    b.loop(b.ceil_div(steps, kStepsPerBlock), Mode::Serial, [&](Op* block) {
+      Op* first = b.mul(block, kStepsPerBlock);
+      run(first, b.min(b.sub(steps, first), b.index(kStepsPerBlock)));
+    });
+  }
+
+  void build_body(const LaneLoop& loop, int lanes, Op* first, Op* mask, const Sums& sums) {
+    LaneBody body(*this, target_, loop, lanes, first, mask, sums);
+    body_ = &body;
+    body.build();
+    body_ = nullptr;
+  }
+
+  Sums new_sums(int lanes) {
+    Sums sums;
+    for (const auto& [var, combiner] : accumulators_)
+      sums[var] = b.var_holding(b.constant(identity(combiner, var->dtype()), lanes));
+    return sums;
+  }
+
+  // How many vectors to take per step, so that chains of dependent additions overlap.
+  int interleaving(const LaneLoop& loop) const {
+    if (target_.is_device()) return 1;
+    int64_t cost = 0;
+    int64_t chains = 0;
+    walk(loop.op->body(), [&](const Op* op) {
+      if (op->type.form == Form::Void || op->dtype() != DType::Index) cost += info(op->kind).cost;
+      if (op->is(Kind::Update) && array_of(op)->is(Kind::Var)) ++chains;
+      if (is_memory_access(op) && loop.accesses.at(op).indexing >= Indexing::Interleaved) cost += 16;
+    });
+    const int factor = chains == 0 || chains > 4 ? 1 : cost <= 12 && chains <= 2 ? 4 : cost <= 40 ? 2 : 1;
+    return loop.op->operands[0]->range.high >= factor * loop.op->attrs.count ? factor : 1;
+  }
+
+  // Scalar iterations are less code than masks that the hardware lacks, and quicker than gathering records.
+  bool can_mask(const LaneLoop& loop) const {
+    if (target_.is_device() || target_.smallest_masked_bytes == 0) return false;
+    return std::ranges::all_of(loop.accesses, [&](const auto& entry) {
+      const auto& [access, plan] = entry;
+      return plan.indexing == Indexing::Uniform ||
+             (plan.indexing != Indexing::Interleaved &&
+              bytes_of(array_of(access)->dtype()) >= target_.smallest_masked_bytes);
+    });
+  }
+
+  // Picks the stores that bypass the cache, and returns how many iterations come before they are aligned.
+  Op* choose_streams(LaneLoop& loop, int lanes) {
+    Op* head = nullptr;
+    for (const Op* op : loop.op->body().ops) {
+      if (!op->is(Kind::Store) || !is_memory_access(op)) continue;
+      const Op* array = array_of(op);
+      const AccessPlan& plan = loop.accesses.at(op);
+      const int bytes = bytes_of(array->dtype());
+      Op* start = start_of(loop, offset_of(op));
+      if (!start || array->flag(kByteStrides) || lanes * bytes < target_.vector_bytes) continue;
+      if (array->is(Kind::Param)) {
+        Op* address = b.make(Kind::Address, value_type(DType::Index), {}, {.param = array->attrs.param});
+        if (!is_multiple(b, address, bytes)) continue;
+        start = b.add(start, b.floor_div(address, bytes));
+      }
+      Op* before = nullptr;
+      if (plan.indexing == Indexing::Block) before = b.mod(b.mul(start, -1), kCacheLine / bytes);
+      if (plan.indexing == Indexing::Interleaved &&
+          b.add(start, -plan.field)->range.multiple % (kCacheLine / bytes) == 0)
+        before = b.index(0);
+      if (!before || (head && head != before)) continue;
+      head = before;
+      loop.streamed.push_back(op);
+    }
+    return head ? head : b.index(0);
+  }
+
+  // An offset in the loop's first iteration, if that can be computed before the loop.
+  Op* start_of(const LaneLoop& loop, Op* offset) {
+    const Linear sum = linear_form(offset);
+    Op* start = b.index(sum.constant);
+    for (const auto& [atom, factor] : sum.terms) {
+      if (atom == loop.op->body().args[0]) continue;
+      if (inside(atom, loop.op->body())) return nullptr;
+      start = b.add(start, b.mul(map(atom), factor));
+    }
+    return start;
+  }
+
+  const Target& target_;
+  std::vector<Accumulator> accumulators_;
+  LaneBody* body_ = nullptr;
+};
+
+}  // namespace
+
+Function vectorise(const Function& function, const Target& target) { return Vectoriser(function, target).run(); }
+
+}  // namespace tilery::transform
