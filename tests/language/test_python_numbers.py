@@ -1,0 +1,104 @@
+import math
+
+import numpy as np
+import pytest
+
+import tilery as ty
+
+
+def test_ints(backend):
+    def ints(a, b):
+        arithmetic = a + b, a - b, a * b, a // b, a % b, a / b, -a, abs(a), a**2, min(a, b), max(a, b, 3), divmod(a, b)
+        return arithmetic, a & b, a | b, a ^ b, ~a, a << 3, a >> 1, a < b, 0 < a <= b, not a, a and b, a or b
+
+    for a, b in [(7, 2), (-7, 2), (7, -2), (0, 5), (5, 0), (3_000_000_000, 7)]:
+        backend.agrees(ints, a, b)
+
+
+def test_floats(backend):
+    def floats(a, b):
+        whole = int(a), round(a), math.floor(a), math.ceil(a)
+        return a + b, a / b, a // b, a % b, abs(a) ** b, min(a, b), max(a, b), bool(a), whole
+
+    for a, b in [(2.5, 2.0), (-7.5, 2.0), (1.0, 0.0), (0.0, -1.0), (math.nan, 1.0), (math.inf, 1.0)]:
+        backend.agrees(floats, a, b)
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log", "exp", "acos", "atanh", "sin", "tanh", "log1p", "erf", "isnan"])
+def test_math_raises_as_python_does(cpu, name):
+    function = getattr(math, name)
+
+    def apply(x):
+        return function(x)
+
+    for x in (0.5, 0.0, -1.0, 1.0, 2.0, 1000.0, math.inf, math.nan, 3, np.float32(0.25)):
+        cpu.agrees(apply, x)
+
+
+@pytest.mark.parametrize(
+    ("function", "fits", "too_large"),
+    [
+        (lambda n: n + 1, 2**63 - 2, 2**63 - 1),
+        (lambda n: n - 1, 1 - 2**63, -(2**63)),
+        (lambda n: -n, 1 - 2**63, -(2**63)),
+        (lambda n: n * n, 3037000499, 3037000500),
+        (lambda n: n // -1, 5, -(2**63)),
+        (lambda n: 1 << n, 62, 63),
+        (lambda n: 3**n, 39, 40),
+        (lambda n: int(n * 1e10), 10**8, 10**9),
+    ],
+)
+def test_ints_overflow_past_64_bits(cpu, function, fits, too_large):
+    cpu.agrees(function, fits)
+    with pytest.raises(OverflowError):
+        cpu.kernel(function)(too_large)
+
+
+def test_ints_overflow_in_loops(backend):
+    def factorial(n):
+        product = 1
+        for k in range(2, n + 1):
+            product *= k
+        return product
+
+    def total(x):
+        result = 0
+        for i in ty.grid(len(x)):
+            result += int(x[i])
+        return result
+
+    backend.agrees(factorial, 20)
+    backend.agrees(total, np.arange(5000) * 10**11)
+    with pytest.raises(OverflowError):
+        backend.kernel(factorial)(21)
+    with pytest.raises(OverflowError):
+        backend.kernel(total)(np.full(5000, 2**60))
+
+
+def test_counting_past_64_bits(cpu):
+    def count(start, n):
+        for _ in range(n):
+            start += 1
+        return start
+
+    cpu.agrees(count, 2**63 - 101, 100)
+    with pytest.raises(OverflowError):
+        cpu.kernel(count)(2**63 - 101, 101)
+
+
+def test_an_error_that_is_not_reached_is_not_raised(cpu):
+    def guarded(x):
+        if x[0] > 0:
+            x[1] = 1 // 0
+        return x[0]
+
+    cpu.agrees(guarded, np.array([0, 0]))
+    cpu.agrees(guarded, np.array([1, 0]))
+
+
+def test_storing_a_number_that_does_not_fit(cpu):
+    def store(x, value):
+        x[0] = value
+
+    for value in (100, 300, 2.7, 300.0, math.nan, np.int64(300), np.int64(-3), np.float32(2.5)):
+        cpu.agrees(store, np.zeros(1, np.int8), value)

@@ -1,0 +1,194 @@
+import numpy as np
+import pytest
+
+import tilery as ty
+from language.samples import DTYPES, integers, normal
+
+
+def reductions(x, axis, keepdims):
+    moments = x.mean(axis, keepdims=keepdims), x.var(axis, ddof=1, keepdims=keepdims)
+    return x.sum(axis, keepdims=keepdims), x.max(axis, keepdims=keepdims), moments, (x > 2).any(axis)
+
+
+@pytest.mark.parametrize(("axis", "keepdims"), [(None, False), (0, False), (-1, True), ((0, 2), True)])
+def test_axes(backend, axis, keepdims):
+    backend.agrees(reductions, normal(19, 21, 37) + 1, axis, keepdims)
+
+
+def test_an_axis_argument_is_specialised_on(cpu):
+    for axis in (0, 1, -1, (), (1, 0), 2, (0, 0)):
+        if axis in (2, (0, 0)):
+            with pytest.raises(ValueError, match="axis"):
+                cpu.kernel(reductions)(normal(3, 20), axis, False)
+        else:
+            cpu.agrees(reductions, normal(3, 20) + 1, axis, axis == 1)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_result_types(cpu, dtype):
+    def every(x):
+        extremes = x.min(), x.max(), x.argmin(), x.argmax(), np.count_nonzero(x)
+        return x.sum(), x[:5].prod(), x.mean(), x.sum(dtype=np.int8), x.all(), x.any(), extremes
+
+    cpu.agrees(every, integers(0, 4, 50, dtype=dtype))
+
+
+def test_zero_and_one_rows(backend):
+    def sums(x):
+        return x * 2, x.sum(axis=0), x.prod(axis=0), x.mean(axis=0), x.max(axis=1), (x > 0).all()
+
+    for rows in (0, 1, 2):
+        backend.agrees(sums, normal(rows, 3))
+        backend.agrees(lambda x: x.max(axis=0), normal(rows, 3))
+
+
+def test_nan_and_ties(backend):
+    def extremes(x):
+        return x.argmax(), x.argmin(), x.max(), x.min()
+
+    for values in ([2, np.nan, 7, np.nan], [1, 7, 7] * 40, [-np.inf] * 33, [0] * 70 + [np.nan], []):
+        backend.agrees(extremes, np.array(values, np.float32))
+
+
+def test_positions_along_an_axis(backend):
+    def positions(x):
+        return x.argmax(0), x.argmin(1, keepdims=True), x.T.argmax()
+
+    backend.agrees(positions, integers(-9, 9, 35, 50, dtype=np.int32))
+
+
+def test_ragged_lengths(backend):
+    def variance(x):
+        d = x - x.mean()
+        return (d * d).mean(), np.exp(-x).sum(), (-x).max()
+
+    for n in (1, 5, 17, 63, 1025, 70_001):
+        backend.agrees(variance, normal(n) + 10)
+
+
+def test_a_long_float32_sum_stays_accurate(backend):
+    total = backend.kernel(lambda x: x.sum())(np.full(20_000_000, 0.1, np.float32))
+    assert abs(total / 2e6 - 1) < 1e-5
+
+
+def test_a_compensated_sum_survives(backend):
+    def compensated(x):
+        total = lost = np.float32(0)
+        for i in range(len(x)):
+            term = x[i] - lost
+            bigger = total + term
+            lost = (bigger - total) - term
+            total = bigger
+        return total, lost
+
+    backend.agrees(compensated, np.array([1e8] + [1.0] * 10_003, np.float32), tolerance=0)
+
+
+def test_arithmetic_is_not_rewritten(backend):
+    def exact(x, width, a, b):
+        return np.floor(x / width).astype(np.int64), np.sqrt((a * x) * (a * x) - (b * x) * (b * x))
+
+    backend.agrees(exact, np.arange(64) * 49.0, 49.0, np.full(64, 0.1), np.full(64, 0.1), tolerance=0)
+
+
+def test_norms(backend):
+    def norms(x):
+        norm = np.linalg.norm
+        return norm(x), norm(x, axis=1), norm(x[0], 1), norm(x, np.inf, 0), norm(x[1], 3), x.std(), np.trace(x)
+
+    backend.agrees(norms, normal(20, 31, dtype=np.float64) + 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.bool_])
+def test_matrix_product(backend, dtype):
+    for m, k, n in [(37, 50, 41), (1, 19, 70), (20, 0, 20)]:
+        backend.agrees(lambda a, b: a @ b, integers(0, 3, m, k, dtype=dtype), integers(0, 3, k, n, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ty.bfloat16])
+def test_sixteen_bit_products_accumulate_in_float32(backend, dtype):
+    a, b = np.ones((33, 4104), dtype), np.ones((4104, 40), dtype)
+    product = backend.kernel(lambda a, b: a @ b)(a, b)
+    assert product.dtype == dtype
+    np.testing.assert_array_equal(product, np.full((33, 40), 4104).astype(dtype))
+
+
+def test_products_of_every_rank(backend):
+    def products(v, m, stack):
+        vectors = v @ v, m @ v, v @ m.T, stack @ v, np.outer(v, v), v.dot(2)
+        return vectors, stack @ m.T, stack[:, None] @ stack.mT, np.dot(m, stack.mT)
+
+    backend.agrees(products, normal(19), normal(18, 19), normal(3, 17, 19))
+
+
+def test_mismatched_product(backend):
+    with pytest.raises(ValueError, match=r"\(20, 30\) and \(31, 20\)"):
+        backend.kernel(lambda a, b: a @ b)(normal(20, 30), normal(31, 20))
+
+
+def small_systems(a, b):
+    return np.linalg.det(a), np.linalg.inv(a), np.linalg.solve(a, b)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5])
+def test_small_linear_algebra(backend, size):
+    # The large entries lie off the diagonal, so rows must be exchanged.
+    matrices = 0.2 * normal(41, size, size, dtype=np.float64) + 2 * np.eye(size)[::-1]
+    backend.agrees(small_systems, matrices, normal(size, dtype=np.float64))
+
+
+def test_one_system(cpu):
+    cpu.agrees(small_systems, normal(8, 8) + 6 * np.eye(8, dtype=np.float32)[::-1], normal(8, 2))
+    cpu.agrees(small_systems, np.array([[0, 2], [3, 1]]), np.array([1, 2]))
+    cpu.agrees(small_systems, normal(2, 3), normal(2))
+
+
+def test_singular_matrices(backend):
+    matrices = np.tile(np.eye(2), (40, 1, 1))
+    matrices[33] = [[1, 2], [2, 4]]
+    matrices[7] = 0
+    backend.agrees(lambda a: np.linalg.det(a), matrices)
+    backend.agrees(lambda a: np.linalg.inv(a), matrices)
+
+
+def test_cross(backend):
+    backend.agrees(lambda a, b: (np.cross(a, b), np.cross(a[0], b)), normal(30, 3), normal(3))
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def attention(q, k, v):
+    position = np.arange(q.shape[-2])
+    scores = q @ k.mT * q.shape[-1] ** -0.5
+    return softmax(np.where(position[:, None] >= position, scores, -float("inf"))) @ v
+
+
+def cross_entropy(logits, labels):
+    top = logits.max(axis=-1)
+    return np.log(np.exp(logits - top[:, None]).sum(axis=-1)) + top - logits[np.arange(len(logits)), labels]
+
+
+def pair_forces(position):
+    d = position[None] - position[:, None]
+    return (d / ((d * d).sum(axis=-1, keepdims=True) + 0.01) ** 1.5).sum(axis=1)
+
+
+def nearest(points, centres):
+    return np.argmin((centres * centres).sum(axis=1) - 2 * points @ centres.T, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (attention, [normal(2, 3, 45, 24, seed=k) for k in range(3)]),
+        (cross_entropy, [normal(21, 333), integers(0, 333, 21)]),
+        (pair_forces, [normal(67, 3)]),
+        (nearest, [normal(301, 16, dtype=np.float64), normal(23, 16, dtype=np.float64)]),
+    ],
+    ids=lambda x: getattr(x, "__name__", ""),
+)
+def test_whole_programs(backend, function, args):
+    backend.agrees(function, *args)
