@@ -1,4 +1,6 @@
 // The front end's functions, as methods of _core.Emitter.
+#include <nanobind/stl/pair.h>
+
 #include <utility>
 
 #include "frontend/arguments.h"
@@ -153,8 +155,7 @@ void bind_state(Methods& def) {
   def("now", +[](Emitter& e) { return e.now(); });
   def("depth", +[](Emitter& e) { return e.b.depth(); });
   def("op_count", +[](Emitter& e) { return e.b.function().op_count(); });
-  def("in_parallel_loop", +[](Emitter& e) { return e.in_parallel_loop(); });
-  def("in_tile_loop", +[](Emitter& e) { return e.in_tile_loop(); });
+  def("in_parallel_loop", +[](Emitter& e) { return e.parallel_loop() != nullptr; });
   def("is_decidable", +[](Emitter& e, const Value& value) { return !value.is_array() && e.decidable(value.scalar); });
   def(
       "add_argument", +[](Emitter& e, ir::Argument argument, std::string name) {
@@ -172,7 +173,7 @@ void bind_control(Methods& def) {
   def("begin_stoppable", begin_stoppable)("continue_stoppable", continue_stoppable);
   def("begin_if", begin_if)("is_idle_branch", is_idle_branch)("abandon", abandon);
   def("enter", +[](Emitter& e, int region) { e.b.enter(region); });
-  def("end", +[](Emitter& e) { e.b.end(); });
+  def("end", end_region);
   def("common_type", common_type)("select_number", select_number)("declare", declare);
   def("same_type", +[](Emitter&, const Value& first, const Value& second) { return same_type(first, second); });
   def("read_variable", read_variable)("write_variables", write_variables)("accumulate_into", accumulate_into);
@@ -208,7 +209,8 @@ void bind_numpy(Methods& def) {
 
 void bind_frontend(nb::module_& module) {
   bind_types(module);
-  Methods methods(nb::class_<Emitter>(module, "Emitter").def(nb::init<std::string, bool>()));
+  Methods methods(
+      nb::class_<Emitter>(module, "Emitter").def(nb::init<std::string, bool>()).def_rw("pinned", &Emitter::pinned));
   bind_state(methods);
   bind_control(methods);
   bind_numpy(methods);

@@ -26,13 +26,15 @@ Op* classify(ir::Builder& b, Op* value, bool is_size) {
   return value;
 }
 
-Ops extents_of(ir::Builder& b, int param, int rank) {
+Ops extents_of(Emitter& e, int param, int rank) {
+  ir::Builder& b = e.b;
   Ops shape(rank);
   bool trailing = true;
   for (int axis = rank - 1; axis >= 0; --axis) {
     Op* size = b.make(Kind::Size, kIndex, {}, {.param = param, .axis = axis});
+    const bool pinned = std::ranges::find(e.pinned, std::pair(param, axis)) != e.pinned.end();
     trailing = trailing && axis > 0 && b.decide(b.le(size, b.index(kLargestWholeExtent)));
-    shape[axis] = trailing ? b.specialise(size) : classify(b, size, true);
+    shape[axis] = trailing || pinned ? b.specialise(size) : classify(b, size, true);
   }
   return shape;
 }
@@ -58,7 +60,7 @@ Value array_argument(Emitter& e, const ir::Argument& argument, int param) {
   ir::Builder& b = e.b;
   const int rank = static_cast<int>(argument.shape.size());
   e.check_rank(rank);
-  const Ops shape = extents_of(b, param, rank);
+  const Ops shape = extents_of(e, param, rank);
   const int64_t item = bytes_of(argument.dtype);
 
   Op* empty = b.boolean(false);
@@ -160,6 +162,10 @@ Value specialise(Emitter& e, const Value& value, std::string_view what) {
   if (value.is_array() || !e.decidable(value.scalar)) {
     e.refuse(
         fmt::format("{} must be known before the kernel starts; compute it from sizes and numeric arguments", what));
+  }
+  if (const Op* size = value.scalar->is(Kind::Assume) ? value.scalar->operands[0] : value.scalar;
+      size->is(Kind::Size)) {
+    e.pinned.emplace_back(size->attrs.param, size->attrs.axis);
   }
   Value constant = value;
   constant.scalar = e.b.specialise(value.scalar);

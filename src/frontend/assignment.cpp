@@ -98,8 +98,8 @@ std::optional<Accumulation> accumulation(const Emitter& e, std::string_view func
   // Wider arithmetic gives the same low bits, and the same extreme of floats. Sums of floats round differently, which
   // is allowed where they are reordered anyway.
   const bool is_extreme = found->on_integers == Kind::Min || found->on_integers == Kind::Max;
-  const bool narrows =
-      is_float(dtype) ? is_extreme || e.in_parallel_loop() : is_integer(dtype) && is_integer(common) && !is_extreme;
+  const bool narrows = is_float(dtype) ? is_extreme || e.parallel_loop() != nullptr
+                                       : is_integer(dtype) && is_integer(common) && !is_extreme;
   if (kind == Kind::None || (compute_type(common) != compute_type(result_type({target})) && !narrows))
     return std::nullopt;
   return Accumulation{kind, function == "subtract", dtype};
@@ -114,6 +114,7 @@ void update_item(Emitter& e, const Value& array, const Items& items, std::string
   const Selection selection = select_for_writing(e, array, items);
   const Value& view = selection.view;
   in_place = in_place && !selection.is_element;
+  require_number_for_builtin(e, function, view);
   if (!selection.pickers.empty() && e.in_tile_loop()) {
     e.refuse(
         "with an index array this adds once per tile to a repeated index, so the result would depend on the tile "

@@ -64,8 +64,18 @@ bool is_idle_branch(Emitter& e) {
   return std::ranges::all_of(e.b.block().owner->regions, [](const ir::Block* region) { return region->ops.empty(); });
 }
 
+void end_region(Emitter& e) {
+  e.b.end();
+  std::erase_if(e.tallies, [&](const Tally& tally) {
+    if (tally.rough->parent != &e.b.block()) return false;
+    check_unwrapped(e, e.b.load(tally.exact), e.b.load(tally.rough));
+    return true;
+  });
+}
+
 void abandon(Emitter& e, int depth, int began) {
   while (e.b.depth() > depth) e.b.abandon();
+  std::erase_if(e.tallies, [&](const Tally& tally) { return tally.rough->parent->depth >= depth; });
   for (Storage& storage : e.storages()) {
     if (storage.stale_since > began) storage.stale_since = 0;
   }

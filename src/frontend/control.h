@@ -1,4 +1,4 @@
-// Loops and branches. Each begin_ function enters a region, which Builder::end or abandon leaves.
+// Loops and branches. Each begin_ function enters a region, which end_region or abandon leaves.
 #pragma once
 
 #include "frontend/emitter.h"
@@ -32,6 +32,7 @@ Value continue_stoppable(Emitter& e, const Steps& steps, const Value& condition)
 void begin_if(Emitter& e, const Value& condition);
 // Whether the If that is being built has nothing in either region.
 bool is_idle_branch(Emitter& e);
+void end_region(Emitter& e);
 // Drops what was begun since the builder stood at `depth`, at time `began`.
 void abandon(Emitter& e, int depth, int began);
 

@@ -165,19 +165,19 @@ void Emitter::will_write(const Value& view, const Value* source) {
   copies.write(*this, view, source);
 }
 
-bool Emitter::inside(const std::function<bool(const Op&)>& is_sought) const {
-  for (const ir::Block* block = &b.block(); block->owner; block = block->outer) {
-    if (is_sought(*block->owner)) return true;
+const Op* Emitter::parallel_loop(int depth) const {
+  for (int at = std::max(depth, 1) + 1; at <= b.depth(); ++at) {
+    const Op* loop = b.open_block(at).owner;
+    if (ir::is_parallel(loop->attrs.mode)) return loop;
   }
-  return false;
-}
-
-bool Emitter::in_parallel_loop() const {
-  return inside([](const Op& op) { return op.attrs.mode == ir::Mode::Grid || op.attrs.mode == ir::Mode::Independent; });
+  return nullptr;
 }
 
 bool Emitter::in_tile_loop() const {
-  return inside([](const Op& op) { return op.is(Kind::Tile); });
+  for (const ir::Block* block = &b.block(); block->owner; block = block->outer) {
+    if (block->owner->is(Kind::Tile)) return true;
+  }
+  return false;
 }
 
 }  // namespace tilery::frontend

@@ -20,6 +20,12 @@ struct Message {
   Ops details;
 };
 
+// A Python int that a parallel loop adds to, and the same sum in float64, which tells afterwards if it wrapped.
+struct Tally {
+  Op* exact;
+  Op* rough;
+};
+
 using Element = std::function<Op*(const Ops& index)>;
 
 class Emitter {
@@ -59,8 +65,8 @@ class Emitter {
   void will_read(const Value& view);
   void will_write(const Value& view, const Value* source = nullptr);
 
-  bool inside(const std::function<bool(const Op&)>& is_sought) const;
-  bool in_parallel_loop() const;
+  // The outermost parallel loop around this point whose body is deeper than `depth`, or null.
+  const Op* parallel_loop(int depth = 0) const;
   bool in_tile_loop() const;
 
   int now() { return ++clock_; }
@@ -74,6 +80,10 @@ class Emitter {
  public:
   ir::Builder b;
   Copies copies;
+  // The arguments and axes whose extents are constants. Specialising on an extent adds to them, for the next trace.
+  std::vector<std::pair<int, int>> pinned;
+  std::vector<Tally> tallies;
+  Ops unbounded;  // Vars of Python ints that may lie near the ends of their range.
 };
 
 // Whether a view is all of its storage, unmoved.

@@ -18,6 +18,11 @@ Message overflow() {
   return Message("a Python int in a kernel has 64 bits, and this one left them; use a float, or np.int64 to wrap");
 }
 
+// An int that wrapped is a multiple of 2^64 from the true one, which float64 knows far better than that.
+Op* is_unwrapped(ir::Builder& b, Op* exact, Op* rough) {
+  return b.lt(b.apply(Kind::Abs, {b.sub(rough, b.cast(exact, DType::F64))}), b.real(rough->type, 0x1p62));
+}
+
 // What NumPy's function gives, as a Python number.
 Value by_numpy(Emitter& e, std::string_view name, const Values& operands) {
   Op* result = ufunc(e, name, operands).scalar;
@@ -100,6 +105,10 @@ Value int_operator(Emitter& e, std::string_view name, Values operands) {
 
 }  // namespace
 
+void check_unwrapped(Emitter& e, Op* exact, Op* rough) {
+  e.check(is_unwrapped(e.b, exact, rough), ErrorKind::OverflowError, overflow());
+}
+
 Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed) {
   ir::Builder& b = e.b;
   if (ir::exact_range(kind, x->range, y->range)) return b.apply(kind, {x, y});
@@ -109,9 +118,7 @@ Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed) {
   const auto differ = [&](Op* a, Op* c) { return b.apply(Kind::Xor, {a, c}); };
   Op* fits = nullptr;
   if (kind == Kind::Mul) {
-    // A product that wrapped is a multiple of 2^64 from the true one, which float64 knows to 50 bits.
-    Op* rough = b.mul(b.cast(p, DType::F64), b.cast(q, DType::F64));
-    fits = b.lt(b.apply(Kind::Abs, {b.sub(rough, b.cast(wrapped, DType::F64))}), b.real(rough->type, 0x1p62));
+    fits = is_unwrapped(b, wrapped, b.mul(b.cast(p, DType::F64), b.cast(q, DType::F64)));
   } else {
     fits = b.le(b.integer(p->type, 0), b.both(differ(p, wrapped), differ(q, kind == Kind::Add ? wrapped : p)));
   }
@@ -128,7 +135,8 @@ Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed) {
 
 Value python_operator(Emitter& e, std::string_view name, const Values& operands) {
   const DType common = result_type(operands);
-  const bool compares = among(name, {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"});
+  const bool compares =
+      among(name, {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_not"});
   const bool keeps_bool = among(name, {"bitwise_and", "bitwise_or", "bitwise_xor", "python_min", "python_max"});
   if (compares || (keeps_bool && common == DType::Bool)) return by_numpy(e, name, operands);
   return is_float(common) || name == "divide" ? float_operator(e, name, operands) : int_operator(e, name, operands);

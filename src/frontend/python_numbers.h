@@ -16,6 +16,8 @@ Value python_int(Emitter& e, const Value& value, std::string_view rounding);
 // The method item().
 Value python_item(Emitter& e, const Value& value);
 
+// An OverflowError unless an int is near `rough`, the same quantity in float64.
+void check_unwrapped(Emitter& e, Op* exact, Op* rough);
 // Add, Sub or Mul of indices; an OverflowError if the result leaves 64 bits, unless `needed` is false.
 Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed = nullptr);
 

@@ -280,6 +280,11 @@ std::vector<std::string_view> ufunc_names() {
   return names;
 }
 
+void require_number_for_builtin(const Emitter& e, std::string_view name, const Value& operand) {
+  if (!name.starts_with("python_") || operand.rank() == 0) return;
+  e.refuse("the builtins min and max compare numbers, not arrays; use np.minimum or np.maximum", ErrorKind::ValueError);
+}
+
 Op* integer_power(Builder& b, Op* base, Op* exponent, const std::function<Op*(Op*, Op*, Op*)>& multiply) {
   const auto constant = ir::constant_of(exponent);
   const int bits =
@@ -301,6 +306,7 @@ Op* integer_power(Builder& b, Op* base, Op* exponent, const std::function<Op*(Op
 Value ufunc(Emitter& e, std::string_view name, Values operands) {
   Builder& b = e.b;
   const Ufunc& function = find_ufunc(e, name, operands.size());
+  for (const Value& operand : operands) require_number_for_builtin(e, name, operand);
   const bool integers = std::ranges::none_of(operands, [](const Value& operand) { return is_float(operand.dtype); });
   if (function.typing == Test && function.arity == 2 && integers) {
     return map_elements(e, std::move(operands), DType::Bool,

@@ -15,6 +15,17 @@ namespace {
 
 // Fewer than 2^31 steps of this size cannot take a Python int from anywhere in ±2^62 out of 64 bits.
 constexpr int64_t kLargestUncheckedStep = int64_t{1} << 31;
+constexpr int64_t kLargestUncheckedStart = int64_t{1} << 62;
+
+bool within(const ir::Range& range, int64_t size) { return -size <= range.low && range.high <= size; }
+
+Op* rough_twin(Emitter& e, Op* var, const Op& loop) {
+  if (const auto tally = std::ranges::find(e.tallies, var, &Tally::exact); tally != e.tallies.end())
+    return tally->rough;
+  const ir::Builder::Outside outside(e.b, loop.parent->depth);
+  e.unbounded.push_back(var);
+  return e.tallies.emplace_back(Tally{var, e.b.var_holding(e.b.cast(e.b.load(var), DType::F64))}).rough;
+}
 
 [[noreturn]] void refuse_shape(const Emitter& e, const std::string& name) {
   e.refuse(
@@ -101,7 +112,9 @@ void write_variables(Emitter& e, const std::vector<Variable>& variables, const V
   for (size_t k = 0; k < values.size(); ++k) {
     const auto& [held, var] = variables[k];
     if (var) {
-      e.b.store(var, e.b.cast(sources[k].scalar, var->dtype()));
+      Op* number = e.b.cast(sources[k].scalar, var->dtype());
+      if (held.dtype == DType::Index && !within(number->range, kLargestUncheckedStart)) e.unbounded.push_back(var);
+      e.b.store(var, number);
     } else if (sources[k] != held) {
       copy_into(e, held, sources[k]);
     }
@@ -125,8 +138,15 @@ bool accumulate_into(Emitter& e, const Variable& variable, std::string_view func
   if (held.weak && held.dtype == DType::Bool && is_arithmetic) return false;
   if (held.dtype == DType::Index && is_arithmetic) {
     const ir::Range range = e.b.cast(value.scalar, DType::Index)->range;
-    if (function == "multiply" || range.low < -kLargestUncheckedStep || range.high > kLargestUncheckedStep)
-      return false;
+    const bool is_small = function != "multiply" && within(range, kLargestUncheckedStep) &&
+                          std::ranges::find(e.unbounded, variable.var) == e.unbounded.end();
+    if (!is_small) {
+      // One after another, each step is checked instead.
+      const Op* loop = e.parallel_loop(variable.var->parent->depth);
+      if (!loop) return false;
+      const Accumulation roughly{how->combiner, how->negated, DType::F64};
+      e.b.update(how->combiner, rough_twin(e, variable.var, *loop), roughly.operand(e.b, value.scalar));
+    }
   }
   check_fits(e, value, held.dtype);
   e.b.update(how->combiner, variable.var, how->operand(e.b, value.scalar));

@@ -12,6 +12,8 @@ import numpy as np
 
 from tilery._interpreter.hooks import instrumented
 from tilery._interpreter.state import Run, current
+from tilery._interpreter.tensors import OnHost
+from tilery._trace.values import map_leaves
 
 __all__ = ["interpret"]
 
@@ -45,6 +47,13 @@ def _call(run: Run, function: FunctionType, args: tuple[Any, ...], keywords: dic
 
 def interpret(function: FunctionType, /, *args: Any, **keywords: Any) -> Any:
     """Calls a kernel's function. If it leaves a tile size open, it runs again with another, and warns if that shows."""
+    host = OnHost()
+    given = {name: map_leaves(host.to_numpy, value) for name, value in keywords.items()}
+    result = _run_twice(function, map_leaves(host.to_numpy, args), given)
+    return map_leaves(host.from_numpy, result)
+
+
+def _run_twice(function: FunctionType, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     first = Run()
     for leaf in _leaves([*args, *keywords.values()]):
         first.remember(leaf)

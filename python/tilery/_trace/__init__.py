@@ -23,26 +23,31 @@ def trace(function: FunctionType, arguments: tuple[Any, ...], describe: Callable
     for which `describe` gives a `_core.Argument` rather than None.
     """
     tracer = Calls(function.__name__, describe, reorder)
-    try:
+    result = _run(tracer, function, arguments)
+    if pinned := tracer.e.pinned:
+        # Extents that were specialised on along the way are constants from the start.
+        tracer = Calls(function.__name__, describe, reorder)
+        tracer.e.pinned = pinned
         result = _run(tracer, function, arguments)
-    except Unreachable:
-        result = None
-    except NeedsConstant as error:
-        tracer.refuse(str(error))
-    except RecursionError:
-        tracer.refuse("expressions, branches and calls nest deeper here than Python's recursion limit; flatten them")
     template = _template(tracer, result)
     written = tuple(tracer.e.written_arguments())
     return Traced(tracer.e.finish(), template, tuple(tracer.captured), tuple(tracer.dependencies.values()), written)
 
 
 def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
-    frame = tracer.frame = Frame(tracer.definition_of(function), function, None)
-    tracer.at(frame.definition.node)
-    args = frame.definition.node.args
-    parameters = [p.arg for p in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if p]
-    frame.names = {name: tracer.argument(name, thing) for name, thing in zip(parameters, arguments, strict=True)}
-    return tracer.run_function(frame)
+    try:
+        frame = tracer.frame = Frame(tracer.definition_of(function), function, None)
+        tracer.at(frame.definition.node)
+        args = frame.definition.node.args
+        parameters = [p.arg for p in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if p]
+        frame.names = {name: tracer.argument(name, thing) for name, thing in zip(parameters, arguments, strict=True)}
+        return tracer.run_function(frame)
+    except Unreachable:
+        return None
+    except NeedsConstant as error:
+        tracer.refuse(str(error))
+    except RecursionError:
+        tracer.refuse("expressions, branches and calls nest deeper here than Python's recursion limit; flatten them")
 
 
 def _template(tracer: Calls, result: Any) -> Any:

@@ -76,9 +76,6 @@ class Expressions(Merging):
     def truth(self, value: Any) -> Any:
         return self.e.python_bool(value) if isinstance(value, Value | Tile) else bool(value)
 
-    def negate(self, test: Any) -> Any:
-        return self.e.operator("bitwise_xor", [test, True])
-
     def operate(self, op: type, *operands: Any) -> Any:
         name, compute = OPERATORS[op]
         first, last = operands[0], operands[-1]

@@ -105,6 +105,9 @@ class Merging(Scope):
         """Numbers stay in their Variables, where they can accumulate; a buffer becomes an ordinary array."""
         return map_leaves(lambda leaf: leaf.held if isinstance(leaf, Variable) and leaf.held.is_array else leaf, entry)
 
+    def negate(self, test: Any) -> Any:
+        return self.e.operator("logical_not", [test])
+
     def _check_nesting(self) -> None:
         if self.e.depth() > _DEEPEST_NESTING:
             self.refuse(f"loops and branches nest more than {_DEEPEST_NESTING} deep here; flatten them")
@@ -143,7 +146,7 @@ class Merging(Scope):
             e.abandon(depth, began)
             frame.names = before
             if second is None:
-                self.branch(e.operator("equal", [test, False]), otherwise, then, live, node)
+                self.branch(self.negate(test), otherwise, then, live, node)
             else:
                 (then if self.constant(test, "this condition") else otherwise)()
             return

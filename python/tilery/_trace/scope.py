@@ -141,8 +141,8 @@ class Scope:
         return self.admit(name, value)
 
     def bind(self, name: str, value: Any) -> None:
-        if isinstance(value, Value):
-            value.set_name(name.lstrip("."))
+        if isinstance(value, Value) and not name.startswith("."):
+            value.set_name(name)
         self.frame.names[name] = value
         self.frame.names.pop(bound_flag(name), None)
 

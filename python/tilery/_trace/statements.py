@@ -244,7 +244,7 @@ class Statements(Expressions):
         if self.frame.definition.loops[node].stops:
             self.refuse("ty.tile and ty.grid loops cannot be left by break or return; use continue, or loop over range")
         mode = _core.Mode.INDEPENDENT if space.independent else _core.Mode.GRID
-        if space.sizes is not None and e.in_tile_loop():
+        if space.sizes is not None and e.in_parallel_loop():
             mode = _core.Mode.SERIAL
         steps = [e.make_steps(start, stop, 1) for start, stop in space.bounds]
         labels = _index_names(node.target, len(steps))

@@ -1,0 +1,44 @@
+"""Lets the interpreter run on tensors, through NumPy views of their memory."""
+
+import sys
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tilery import _core
+
+
+class OnHost:
+    """Converts one call's arguments, and then its results."""
+
+    def __init__(self) -> None:
+        self._torch: Any = sys.modules.get("torch")
+        self._tensors: dict[int, Any] = {}  # By the id of their views.
+
+    def to_numpy(self, thing: Any) -> Any:
+        is_tensor = self._torch is not None and isinstance(thing, self._torch.Tensor)
+        if isinstance(thing, _core.DeviceArray) or (is_tensor and not thing.is_cpu):
+            raise ValueError("the interpreter runs on the CPU, and an array is on a GPU. Move the arrays to the CPU.")
+        if not is_tensor:
+            return thing
+        _core.describe(thing)  # Refuses what a compiled kernel does, such as a tensor that requires grad.
+        plain = thing.detach()
+        if plain.dtype == self._torch.bfloat16:
+            array = plain.view(self._torch.int16).numpy().view(ml_dtypes.bfloat16)
+        else:
+            array = plain.numpy()
+        self._tensors[id(array)] = thing
+        return array
+
+    def from_numpy(self, thing: Any) -> Any:
+        if not self._tensors or not isinstance(thing, np.ndarray | np.generic):
+            return thing
+        if id(thing) in self._tensors:
+            return self._tensors[id(thing)]
+        array = np.asarray(thing)
+        if not array.flags.writeable or any(stride < 0 for stride in array.strides):
+            array = array.copy()
+        if array.dtype == ml_dtypes.bfloat16:
+            return self._torch.from_numpy(array.view(np.int16)).view(self._torch.bfloat16)
+        return self._torch.from_numpy(array)
