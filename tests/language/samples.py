@@ -1,5 +1,6 @@
 """Seeded inputs."""
 
+import ml_dtypes
 import numpy as np
 
 import tilery as ty
@@ -21,7 +22,7 @@ def edge_values(dtype):
     if dtype is np.bool_:
         return np.array([False, True])
     if dtype in FLOATS:
-        tiny = ty._vocabulary.ml_dtypes.finfo(dtype).smallest_subnormal
+        tiny = ml_dtypes.finfo(dtype).smallest_subnormal
         return np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 3, 7.25, -9, 100, tiny, np.inf, -np.inf, np.nan], dtype)
     info = np.iinfo(dtype)
     values = (0, 1, 2, 3, 7, 8, 31, 64, 100, -1, -2, -9, info.min, info.max)

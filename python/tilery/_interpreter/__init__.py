@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilery._interpreter.hooks import instrumented
@@ -30,7 +29,7 @@ def _alike(a: Any, b: Any) -> bool:
     """Whether two outcomes differ by no more than sums in another order might."""
     if a.shape != b.shape or a.dtype.kind in "biu":
         return bool(np.array_equal(a, b))
-    tolerance = float(ml_dtypes.finfo(a.dtype.type).eps) ** 0.5
+    tolerance = {2: 5e-2, 4: 3e-4, 8: 1e-8}[a.itemsize]
     a, b = a.astype(np.float64), b.astype(np.float64)
     scale = np.abs(a, where=np.isfinite(a), out=np.zeros_like(a)).max(initial=0)
     return bool(np.allclose(a, b, 0, tolerance * scale, equal_nan=True))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery import _core
 from tilery._trace import library, numpy_library, python_library  # noqa: F401  (The last two fill the first.)
 from tilery._trace.flow import RESULT, Definition
 from tilery._trace.scope import Closure, Frame
@@ -79,12 +80,17 @@ class Calls(Statements):
     def _evaluate_Call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)
         args = self.spread(node.args)
-        keywords = {}
+        keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             keywords.update({keyword.arg: value} if keyword.arg else value)
         self.at(node)
-        result = self.call(callee, args, keywords)
+        try:
+            result = self.call(callee, args, keywords)
+        except _core.CompileError as error:
+            if self._call_depth == 1 and (file := self.frame.definition.file.name) not in str(error):
+                error.add_note(f'It is reached from "{file}", line {node.lineno}.')
+            raise
         self.at(node)
         return result
 

@@ -90,7 +90,7 @@ class Definition:
         self._enclosed: set[str] = set()
         self._exposed: dict[ast.AST, set[str]] = {}
 
-        body = [_like(node.body, ast.Return(node.body))] if isinstance(node, ast.Lambda) else node.body
+        body: list[ast.stmt] = [_like(node.body, ast.Return(node.body))] if isinstance(node, ast.Lambda) else node.body
         if not _always_jumps(body):
             body = [*body, _like(body[-1], ast.Return(None))]
         self.body = [_assign(node, _RETURNED, False), *self._lower(body, "")[0]]

@@ -4,6 +4,7 @@ import ast
 import functools
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tilery import _core, _vocabulary
@@ -22,7 +23,7 @@ def dtype_name(t: Tracer, dtype: Any, default: str | None = None) -> str | None:
         t.refuse(f"{dtype!r} is not a dtype; use one such as np.float32 or x.dtype", "TypeError")
     if not resolved.isnative:
         t.refuse("a kernel makes only native-endian arrays; convert its result outside")
-    return resolved.name
+    return str(resolved.name)
 
 
 def _dtype_of(t: Tracer, a: Any) -> np.dtype[Any]:
@@ -249,7 +250,7 @@ for _type in (*(np.dtype(code).type for code in "?bhilqBHILQefd"), _vocabulary.b
     implements(_type)(
         functools.partial(lambda name, t, value=0: t.e.astype(t.e.value(value), name), np.dtype(_type).name)
     )
-FOLDED.update(map(id, (np.dtype, np.finfo, np.iinfo, np.promote_types, np.issubdtype, _vocabulary.ml_dtypes.finfo)))
+FOLDED.update(map(id, (np.dtype, np.finfo, np.iinfo, np.promote_types, np.issubdtype, ml_dtypes.finfo)))
 
 
 @implements(np.result_type)
