@@ -15,7 +15,7 @@ constexpr int64_t kStackBudget = 96 << 10;
 
 class MemoryLowering : public Rewriter {
  public:
-  MemoryLowering(const Function& function, const Target& target) : Rewriter(function, Stage::Lane), target_(target) {}
+  MemoryLowering(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
 
  private:
   Op* rewrite(Op* old) override {

@@ -80,13 +80,13 @@ Pass sink_device_reads;
 // Runs each Lanes loop on vectors, with masks for its tail and for divergent control flow.
 Pass vectorise;
 
-// To the lane stage: no Update remains, and each Alloc is on the stack or is freed after its last use.
+// Leaves no Update or parallel loop, and each Alloc is on the stack or is freed after its last use.
 Pass lower_memory;
 
 // a * b + c in one rounding, but never in a difference of two products.
 Pass fuse_multiply_add;
 
-// Spells what back ends lack in terms of what they have: FloorDiv, Mod, some casts and atomics and, on a CPU, inline
+// To the lane stage. Spells what back ends lack in terms of what they have: FloorDiv, Mod, some casts and atomics and, on a CPU, inline
 // exp, log and tanh. Works on any number of lanes.
 Pass expand_math;
 
