@@ -77,6 +77,8 @@ std::string device_name(int device) { return device == kCpu ? "cpu" : fmt::forma
 
 std::string class_name(nb::handle object) { return nb::inst_name(object).c_str(); }
 
+std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
+
 nb::tuple tuple_of(std::span<const int64_t> values) {
   const nb::object tuple = checked(PyTuple_New(std::ssize(values)));
   for (Py_ssize_t i = 0; i < std::ssize(values); ++i) {

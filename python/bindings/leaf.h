@@ -59,6 +59,7 @@ void check_rank(int64_t rank);
 
 std::string device_name(int device);
 std::string class_name(nb::handle object);
+std::string text_of(nb::handle object);  // Its str().
 nb::tuple tuple_of(std::span<const int64_t> values);
 
 }  // namespace tilery::python

@@ -79,7 +79,7 @@ bool read_array(nb::handle object, Leaf& leaf) {
     throw UserError(ErrorKind::TypeError,
                     fmt::format("kernels do not take arrays of dtype {}. Convert it with astype to bool, an integer "
                                 "type, float16, bfloat16, float32 or float64.",
-                                nb::str(object.attr("dtype")).c_str()));
+                                text_of(object.attr("dtype"))));
   }
   const int rank = PyArray_NDIM(array);
   if (rank > TY_MAX_RANK) check_rank(rank);

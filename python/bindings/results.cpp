@@ -50,7 +50,7 @@ ResultTemplate::Node ResultTemplate::parse(nb::handle traced) {
   if (!traced.type().is(nb::module_::import_("tilery._trace").attr("Slot"))) return {.value = traced};
 
   Node slot{.kind = static_cast<Kind>(nb::cast<int>(nb::int_(traced.attr("kind")))),
-            .dtype = dtype_named(nb::str(traced.attr("dtype")).c_str()),
+            .dtype = dtype_named(text_of(traced.attr("dtype"))),
             .result = nb::cast<int>(traced.attr("index")),
             .rank = nb::cast<size_t>(traced.attr("rank"))};
   check_rank(static_cast<int64_t>(slot.rank));

@@ -82,7 +82,7 @@ dlpack::Tensor memory_of(nb::handle tensor) {
   dlpack::Tensor described{};
   if (library->exchange->view(tensor.ptr(), &described) != 0) {
     const nb::python_error cause;
-    const std::string reason = nb::str(cause.value()).c_str();
+    const std::string reason = text_of(cause.value());
     refuse(
         fmt::format("this tensor is not strided memory that a kernel can read ({}). Pass a dense tensor on the CPU "
                     "or a CUDA device, such as x.to_dense().",
@@ -128,12 +128,12 @@ bool read_tensor(nb::handle object, Leaf& leaf) {
     refuse(
         fmt::format("kernels do not take tensors of dtype {}. Convert it to bool, an integer type, float16, "
                     "bfloat16, float32 or float64.",
-                    nb::str(object.attr("dtype")).c_str()));
+                    text_of(object.attr("dtype"))));
   }
   const bool on_gpu = tensor.device_type == dlpack::kCuda;
   if (!on_gpu && tensor.device_type != dlpack::kHost && tensor.device_type != dlpack::kPinnedHost) {
     refuse(fmt::format("kernels do not run on device '{}'. Move the tensor to the CPU or a CUDA device.",
-                       nb::str(object.attr("device")).c_str()));
+                       text_of(object.attr("device"))));
   }
   check_rank(tensor.rank);
   leaf.type = {Library::Torch,
@@ -168,7 +168,7 @@ Allocation allocate(nb::handle shape, DType dtype, int device) {
   if (!made) {
     nb::python_error cause;
     if (!cause.matches(library->module.attr("OutOfMemoryError"))) throw nb::python_error(std::move(cause));
-    throw UserError(ErrorKind::MemoryError, nb::str(cause.value()).c_str());
+    throw UserError(ErrorKind::MemoryError, text_of(cause.value()));
   }
   const nb::object tensor = nb::steal(made);
   return {tensor, memory_of(tensor).data};

@@ -65,6 +65,8 @@ def test_arrays_go_to_the_device_and_come_back(with_mock):
             there = ty.to_device(host, "cuda:1")
             assert (there.shape, there.dtype.name, there.device) == (host.shape, host.dtype.name, "cuda:1")
             assert np.array_equal(there.to_device("cuda:0").to_device("cpu"), host)
+        half = ty.to_device(0.5, "cuda")
+        assert (float(half), int(half), bool(half)) == (0.5, 0, True)
         view = ty.kernel(lambda x: x[::-3])(x)
         assert np.array_equal(view.to_device("cpu"), np.arange(1000.0)[::-3])
         assert view.__cuda_array_interface__["strides"] == (-24,)
@@ -74,7 +76,7 @@ def test_arrays_go_to_the_device_and_come_back(with_mock):
             np.asarray(x)
         with raises(ValueError, match="from 0 to 1"):
             ty.to_device(base, "cuda:2")
-        del there, view, x, keys
+        del there, half, view, x, keys
         assert mock.live_allocations == 0
     """)
 
