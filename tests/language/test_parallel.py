@@ -34,6 +34,21 @@ def test_running_softmax_over_tiles(backend):
     backend.agrees(log_sum_exp, normal(37, 301) - 5)
 
 
+def test_a_name_bound_only_under_a_compile_time_condition(cpu):
+    def row_sums(x, out, mode):
+        for i in ty.tile(len(x)):
+            for j in ty.tile(x.shape[1]):
+                if mode == "lower":
+                    mask = i.index[:, None] >= j.index
+                part = x[i, j]
+                if mode == "lower":
+                    part = np.where(mask, part, 0)
+                out[i] += part.sum(axis=1)
+
+    for mode in ("lower", "all"):
+        cpu.agrees(row_sums, normal(40, 50), np.zeros(40, np.float32), mode)
+
+
 def test_pinned_tiles_and_their_attributes(backend):
     def describe(x, out):
         for i in ty.tile((3, len(x)), size=8):

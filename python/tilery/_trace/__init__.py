@@ -3,6 +3,7 @@
 The tracer is one object, in layers: scope, merging, expressions, statements, calls.
 """
 
+import contextlib
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -11,7 +12,7 @@ from tilery._trace.calls import Calls
 from tilery._trace.library import Bound
 from tilery._trace.scope import Closure, Frame
 from tilery._trace.traced import MISSING, Base, Dependency, Kind, Slot, Traced
-from tilery._trace.values import NeedsConstant, Unreachable, Value, describe_type, is_static, map_leaves
+from tilery._trace.values import NeedsConstant, Retrace, Unreachable, Value, describe_type, is_static, map_leaves
 
 __all__ = ["MISSING", "Base", "Dependency", "Kind", "Slot", "Traced", "trace"]
 
@@ -22,13 +23,17 @@ def trace(function: FunctionType, arguments: tuple[Any, ...], describe: Callable
     `arguments` are the bound parameters in order. The run-time arguments are the leaves, depth first through tuples,
     for which `describe` gives a `_core.Argument` rather than None.
     """
-    tracer = Calls(function.__name__, describe, reorder)
-    result = _run(tracer, function, arguments)
-    if pinned := tracer.e.pinned:
-        # Extents that were specialised on along the way are constants from the start.
+    pinned: list[tuple[int, int]] = []
+    outliving: set[tuple[Any, str]] = set()
+    while True:
         tracer = Calls(function.__name__, describe, reorder)
-        tracer.e.pinned = pinned
-        result = _run(tracer, function, arguments)
+        tracer.e.pinned, tracer.outliving = pinned, outliving
+        with contextlib.suppress(Retrace):
+            result = _run(tracer, function, arguments)
+            # Extents that were specialised on along the way are better constants from the start.
+            if tracer.e.pinned == pinned:
+                break
+        pinned = tracer.e.pinned
     template = _template(tracer, result)
     written = tuple(tracer.e.written_arguments())
     return Traced(tracer.e.finish(), template, tuple(tracer.captured), tuple(tracer.dependencies.values()), written)

@@ -221,8 +221,12 @@ class Merging(Scope):
         """Traces `iteration`, which begins a loop and fills it, until the types that it carries settle."""
         e, frame = self.e, self.frame
         assigned = frame.definition.loops[node].assigned
-        # A name that a parallel loop binds first is each iteration's own.
-        carried = _with_flags(assigned & frame.names.keys() if parallel else assigned, frame.definition.live[node])
+        # A name that the loop binds first is each iteration's own, unless a sequential loop is seen to pass it on.
+        outliving = {
+            RESULT,
+            *(name for owner, name in self.outliving if owner is frame.definition.node and not parallel),
+        }
+        carried = _with_flags(assigned & (frame.names.keys() | outliving), frame.definition.live[node])
         before = {name: _entry(frame.names, name) for name in carried}
         others = {name: entry for name, entry in frame.names.items() if name.removesuffix("?") not in assigned}
         # Most arrays are updated in place and most bound flags stay true, so those are carried only once they change.

@@ -14,7 +14,7 @@ from tilery import _core
 from tilery._trace import source
 from tilery._trace.flow import Definition
 from tilery._trace.traced import MISSING, Dependency
-from tilery._trace.values import NeedsConstant, Value, Variable, is_sequence, map_leaves, rebuild
+from tilery._trace.values import NeedsConstant, Retrace, Value, Variable, is_sequence, map_leaves, rebuild
 
 _MOST_STEPS = 20_000
 _MOST_OPERATIONS = 200_000
@@ -67,6 +67,8 @@ class Scope:
         self._captured_values: dict[int, Any] = {}
         self._sources: dict[ast.AST, int] = {}
         self._steps = 0
+        # Names, with their functions, that are read after the loop that first binds them.
+        self.outliving: set[tuple[ast.AST, str]] = set()
 
     def at(self, node: ast.AST) -> None:
         """Makes a node the source of the operations and errors that follow."""
@@ -159,6 +161,10 @@ class Scope:
 
     def _local(self, frame: Frame, name: str) -> Any:
         unbound = f"local variable '{name}' is read before it is assigned; give it a value beforehand"
+        unsure = name not in frame.names or bound_flag(name) in frame.names
+        if unsure and (frame.definition.node, name) not in self.outliving:
+            self.outliving.add((frame.definition.node, name))
+            raise Retrace
         if name not in frame.names:
             self.refuse(unbound)
         if bound_flag(name) in frame.names:

@@ -15,6 +15,10 @@ class NeedsConstant(Exception):
     """A run-time value stands where a compile-time one must. Unrolling a loop around it may help."""
 
 
+class Retrace(Exception):
+    """Tracing has learnt something that it needed earlier."""
+
+
 class Unreachable(Exception):
     """What is being traced has raised for certain."""
 
