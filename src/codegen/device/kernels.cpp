@@ -37,7 +37,11 @@ class KernelEmitter final : public Emitter<Lanes> {
     const ir::Ops captures = ir::captures(launch_.body());
     Lanes parameters;
     for (size_t i = 0; i < captures.size(); ++i) parameters.push_back(parameter(*captures[i], format("p{}", i)));
-    if (can_fail(launch_)) parameters.push_back(format("{}i64* failure", out.dialect().global));
+    if (can_fail(launch_)) {
+      // The record starts its buffer.
+      parameters.push_back(format("{}i64* failure", out.dialect().global));
+      if (out.dialect().addresses_are_buffers) parameters.emplace_back("i64 unused_offset");
+    }
     const std::string head =
         out.spell("kernel", {kernel_symbol(numbering_.of(launch_)), std::to_string(launch_.attrs.count)});
     out.line("");

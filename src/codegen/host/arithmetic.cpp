@@ -189,8 +189,9 @@ class Arithmetic {
 
   Value* call_library() {
     // SLEEF's versions of these give infinity for large arguments whose results are finite.
-    const bool overflows_early =
-        op_.is(Kind::Sinh) || op_.is(Kind::Cosh) || op_.is(Kind::Asinh) || op_.is(Kind::Acosh) || op_.is(Kind::Log1p);
+    const bool overflows_early = op_.is(Kind::Sinh) || op_.is(Kind::Cosh) || op_.is(Kind::Asinh) ||
+                                 op_.is(Kind::Acosh) || op_.is(Kind::Log1p) ||
+                                 (op_.is(Kind::Pow) && operation_.operand == DType::F64);
     if (op_.type.lanes == 1 || (overflows_early && operation_.operand == DType::F64)) {
       return call_libm(info(op_.kind).spelling);
     }
