@@ -173,6 +173,12 @@ void LaneAccess::store(const AccessPlan& plan, Op* array, Op* value, Op* offset,
   b.make(Kind::StoreLanes, {}, operands, {.flags = mask ? 0 : flags | alignment_of(array, offset)});
 }
 
+void LaneAccess::prefetch(Op* array, Op* offset) const {
+  for (int lane = 0; lane < lanes_; lane += kCacheLine / bytes_of(array->dtype())) {
+    b.make(Kind::Prefetch, {}, {array, b.add(offset, lane)});
+  }
+}
+
 void LaneAccess::store_records(Op* array, const Ops& fields, Op* offset, int flags) const {
   for (Op* block : interleave(b, fields)) {
     store({Indexing::Block}, array, block, offset, nullptr, flags);

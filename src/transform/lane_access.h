@@ -10,6 +10,8 @@
 
 namespace tilery::transform {
 
+inline constexpr int kCacheLine = 64;
+
 enum class Indexing : uint8_t {
   Uniform,      // One element for all lanes.
   Block,        // Neighbours.
@@ -42,6 +44,7 @@ class LaneAccess {
   void store(const AccessPlan& plan, ir::Op* array, ir::Op* value, ir::Op* offset, ir::Op* mask, int flags) const;
   // `offset` is that of the first lane's first field.
   void store_records(ir::Op* array, const ir::Ops& fields, ir::Op* offset, int flags) const;
+  void prefetch(ir::Op* array, ir::Op* offset) const;
 
  private:
   ir::Op* load_block(ir::Op* array, ir::Op* offset, ir::Op* mask) const;

@@ -122,6 +122,17 @@ void Nest::run(Rewriter& rewriter, const Ops& indices) const {
   rewriter.inline_block(body(), {indices.back()});
 }
 
+Ops row_loops(const Function& function, const Op* loop) {
+  Ops loops;
+  for (Op* op : loop->body().ops) {
+    if (!is_parallel_loop(op) || !op->operands[0]->invariant() || is_small(op->operands[0])) continue;
+    const bool straight = std::ranges::all_of(op->body().ops, [](const Op* inner) { return inner->regions.empty(); });
+    if (straight && (loops.empty() || known_equal(function, op->operands[0], loops[0]->operands[0])))
+      loops.push_back(op);
+  }
+  return loops;
+}
+
 Ops unflatten(Builder& b, Op* flat, std::span<Op* const> extents) {
   Ops indices(extents.size());
   for (size_t axis = extents.size(); axis-- > 1;) {

@@ -61,6 +61,9 @@ Pass merge_loops;
 //   =>   for k { e[k] = exp(x[k]); s += e[k] }; for j { y[j] = e[j] / s }
 Pass reuse_rows;
 
+// CPUs: where a row takes several passes, the busiest later one fetches the next row, so that memory is never idle.
+Pass prefetch_rows;
+
 // Exposes the parallelism of long reductions: pieces reduce into partial results, which are then combined in a fixed
 // order. A parallel loop with a few long iterations becomes Serial, so that the loops in it get the threads.
 Pass split_reductions;
@@ -86,8 +89,8 @@ Pass lower_memory;
 // a * b + c in one rounding, but never in a difference of two products.
 Pass fuse_multiply_add;
 
-// To the lane stage. Spells what back ends lack in terms of what they have: FloorDiv, Mod, some casts and atomics and, on a CPU, inline
-// exp, log and tanh. Works on any number of lanes.
+// To the lane stage. Spells what back ends lack in terms of what they have: FloorDiv, Mod, some casts and atomics and,
+// on a CPU, inline exp, log and tanh. Works on any number of lanes.
 Pass expand_math;
 
 }  // namespace tilery::transform

@@ -37,6 +37,7 @@ constexpr Step kSteps[] = {
     {"split_partial_results", split_reductions, For::Devices},  // There are enough of them to need it again.
     {"reuse_rows", reuse_rows},  // After splitting, which cannot cut a loop that fills a row.
 
+    {"prefetch_rows", prefetch_rows, For::Cpus},
     {"schedule_threads", schedule_threads, For::Cpus},
     {"map_to_device", map_to_device, For::Devices},
     {"sink_device_reads", sink_device_reads, For::Devices},

@@ -50,15 +50,7 @@ class RowReuser : public Rewriter {
   }
 
   void plan(const Op* outer) {
-    Ops loops;
-    for (Op* op : outer->body().ops) {
-      const bool straight = is_parallel_loop(op) &&
-                            std::ranges::all_of(op->body().ops, [](const Op* inner) { return inner->regions.empty(); });
-      if (straight && op->operands[0]->invariant() && !is_small(op->operands[0]) &&
-          (loops.empty() || known_equal(old_function, op->operands[0], loops[0]->operands[0]))) {
-        loops.push_back(op);
-      }
-    }
+    const Ops loops = row_loops(old_function, outer);
     if (loops.size() < 2 || wants_lanes(outer, kSmallExtent)) return;
     const int64_t longest = target_.is_device() ? kRowElementsPerThread * target_.max_group : target_.l2_bytes / 16;
     if (!b.decide(b.le(map(loops[0]->operands[0]), b.index(longest)))) return;

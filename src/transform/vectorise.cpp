@@ -16,7 +16,6 @@ namespace {
 
 // Vector steps per partial sum, which keeps rounding error near that of NumPy's pairwise sums.
 constexpr int64_t kStepsPerBlock = 128;
-constexpr int kCacheLine = 64;
 
 using Sums = std::unordered_map<const Op*, Op*>;  // By the old accumulator.
 
