@@ -100,7 +100,11 @@ bool read_scalar(nb::handle object, Leaf& leaf) {
   if (!dtype) return false;
   leaf.type = {Library::NumPy, *dtype};
   leaf.scalar = 0;
-  PyArray_ScalarAsCtype(object.ptr(), &leaf.scalar);
+  if (*dtype != DType::BF16) {
+    PyArray_ScalarAsCtype(object.ptr(), &leaf.scalar);  // Of a user-defined type, this would give a pointer.
+  } else if (PyArray_Pack(descriptor(*dtype), &leaf.scalar, object.ptr()) < 0) {
+    throw nb::python_error();
+  }
   return true;
 }
 
