@@ -51,7 +51,7 @@ typedef struct TyRuntime {
    * What a failed call leaves unreleased is released for it. */
   void* (*allocate)(TyCall* call, int64_t bytes);
   void (*release)(TyCall* call, void* memory);
-  /* Memory that outlives the call, aligned to 16 bytes or more; the caller keeps it as output number `output`. */
+  /* Memory that outlives the call, aligned to 64 bytes; the caller keeps it as output number `output`. */
   void* (*allocate_output)(TyCall* call, int64_t output, int64_t bytes);
 
   /* Covers [0, count) with tasks of at least `grain` iterations; on the calling thread alone if count <= grain. */

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cstdlib>
 #include <memory>
 
@@ -36,12 +35,14 @@ struct Api {
 
 std::vector<std::string> package_folders;
 
-std::string version_of(const Api& api) {
+std::pair<int, int> version_of(const Api& api) {
   int major = 0;
   int minor = 0;
   api.Version(&major, &minor);
-  return fmt::format("{}.{}", major, minor);
+  return {major, minor};
 }
+
+std::string spell(std::pair<int, int> version) { return fmt::format("{}.{}", version.first, version.second); }
 
 // Each ends in a slash, except the empty one that stands for the loader's path.
 std::vector<std::string> folders_for(int major) {
@@ -69,7 +70,7 @@ Api load_api() {
       if (!library) continue;
       const Api api{library};
       // NVRTC opens this by its bare name, which finds it outside the loader's path only if it is loaded already.
-      dlopen(fmt::format("{}libnvrtc-builtins.so.{}", folder, version_of(api)).c_str(), RTLD_NOW | RTLD_LOCAL);
+      dlopen(fmt::format("{}libnvrtc-builtins.so.{}", folder, spell(version_of(api))).c_str(), RTLD_NOW | RTLD_LOCAL);
       return api;
     }
   }
@@ -101,7 +102,7 @@ std::string without_terminator(std::string text) {
 
 void set_package_folders(std::vector<std::string> folders) { package_folders = std::move(folders); }
 
-std::string version() { return version_of(api()); }
+std::string version() { return spell(version_of(api())); }
 
 std::string compile(const std::string& source, const std::string& architecture, Output output) {
   const Api& nvrtc = api();
@@ -110,8 +111,10 @@ std::string compile(const std::string& source, const std::string& architecture, 
   const std::unique_ptr<void*, int (*)(void**)> destroy(&program, nvrtc.DestroyProgram);
 
   const std::string for_architecture = "--gpu-architecture=" + architecture;
-  const std::array options = {for_architecture.c_str(), "--std=c++17", "--fmad=false",      "--prec-div=true",
-                              "--prec-sqrt=true",       "--ftz=false", "--disable-warnings"};
+  std::vector options = {for_architecture.c_str(), "--std=c++17", "--fmad=false",      "--prec-div=true",
+                         "--prec-sqrt=true",       "--ftz=false", "--disable-warnings"};
+  // Its own cache would repeat ours, and starts the driver to find its folder.
+  if (version_of(nvrtc) >= std::pair(12, 9)) options.push_back("--no-cache");
   const int result = nvrtc.CompileProgram(program, options.size(), options.data());
   if (result != 0) {
     const std::string log = without_terminator(fetch(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog));

@@ -41,9 +41,10 @@ def test_memory_is_reused_only_once_its_last_view_is_dead(target):
 def test_views_share_memory_with_what_they_view(target):
     def f(x):
         y = x + 1
+        y[0, 0] = 7
         return y[::-2, 1:], y, y.T, x[1:, ::-1]
 
-    x = np.arange(12, dtype=">i4").reshape(3, 4)
+    x = np.arange(12, dtype=np.int32).reshape(3, 4)
     results = ty.kernel(f, target=target)(x)
     for got, want in zip(results, f(x), strict=True):
         assert_array_equal(got, want, strict=True)

@@ -37,7 +37,8 @@ def test_numpy_arrays_mix_with_tensors_on_the_cpu():
 def test_each_kind_of_result(n):
     @ty.kernel
     def f(x):
-        y = x + 1
+        y = np.empty(x.shape, x.dtype)
+        y[...] = x + 1
         return x, x.max(), y[1:], y, y[::-1], x[1:, 1]
 
     x = torch.rand(n + 1, n)[1:]
