@@ -157,7 +157,7 @@ class OpenClCall final : public Call {
       const int64_t value = *parameters++;
       kind == DeviceKernel::Parameter::Address ? pass_address(locate(value)) : pass(value);
     }
-    if (description.can_fail) pass(failure_buffer_.get());
+    if (description.can_fail) pass_address({failure_buffer_.get(), 0});
     const size_t local = description.threads;
     const size_t global = local * groups;
     check(device_.api.EnqueueNDRangeKernel(device_.queue, kernels_[kernel].get(), 1, nullptr, &global, &local, 0,

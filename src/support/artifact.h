@@ -19,7 +19,7 @@ struct CheckInfo {
 
 // A device kernel's parameters, in order: for CUDA, each is an 8-byte pointer or long long; for OpenCL, an address is
 // two (a buffer, and a long offset into it in bytes) and a number is a long. If it can fail, the address of a zeroed
-// TyFailure in device memory follows, which TyRuntime::launch adds; for OpenCL it is a buffer alone.
+// TyFailure in device memory follows, which TyRuntime::launch adds.
 struct DeviceKernel {
   enum class Parameter : uint8_t { Number, Address };
   std::string symbol;
