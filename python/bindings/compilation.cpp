@@ -50,7 +50,7 @@ class Compilation {
   nb::dict config() const {
     constexpr const char* kBackends[] = {"cpu", "cuda", "opencl"};
     nb::list groups;
-    for (const DeviceKernel& kernel : codegen::interface_of(lane_).kernels) groups.append(kernel.threads);
+    for (const DeviceKernel& kernel : codegen::interface_of(lane_, target_).kernels) groups.append(kernel.threads);
     nb::dict config;
     config["backend"] = kBackends[static_cast<int>(target_.backend)];
     config["architecture"] = target_.architecture;

@@ -11,7 +11,7 @@
 namespace tilery::codegen {
 
 // Numbers the checks and kernels as the code does. Cheap: a cached compilation calls it too.
-Interface interface_of(const ir::Function& function);
+Interface interface_of(const ir::Function& function, const Target& target);
 
 // CUDA C++ that needs no header, or OpenCL C 1.2; empty if there is no Launch. Must be compiled without contraction
 // into FMAs and with correctly rounded division and square root.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "codegen/codegen.h"
-
 namespace tilery::codegen {
 
 using ir::Kind;
@@ -26,8 +24,6 @@ int64_t fixed_elements(const Op& alloc) {
   return std::max<int64_t>(*count, 1);
 }
 
-std::string kernel_symbol(int64_t number) { return "tilery_kernel_" + std::to_string(number); }
-
 bool can_fail(const Op& launch) {
   return ir::any_op(launch.body(), [](const Op* op) { return op->is(Kind::Check); });
 }
@@ -47,28 +43,6 @@ SharedLayout::SharedLayout(const Op& launch) {
     live.push_back(op);
     bytes = std::max(bytes, end_of(op));
   });
-}
-
-Interface interface_of(const ir::Function& function) {
-  const Numbering numbering(function);
-  Interface result;
-  for (const Op* check : numbering.checks) {
-    result.checks.push_back({check->attrs.error, check->attrs.text});
-    if (check->source != nullptr) result.checks.back().source = *check->source;
-  }
-  for (const Op* launch : numbering.launches) {
-    const SharedLayout shared(*launch);
-    DeviceKernel kernel{.symbol = kernel_symbol(numbering.of(*launch)),
-                        .threads = static_cast<int>(launch->attrs.count),
-                        .dynamic_shared_bytes = shared.is_dynamic() ? shared.bytes : 0,
-                        .can_fail = can_fail(*launch)};
-    for (const Op* captured : ir::captures(launch->body())) {
-      using enum DeviceKernel::Parameter;
-      kernel.parameters.push_back(is_memory(*captured) ? Address : Number);
-    }
-    result.kernels.push_back(std::move(kernel));
-  }
-  return result;
 }
 
 }  // namespace tilery::codegen

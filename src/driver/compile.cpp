@@ -35,7 +35,7 @@ std::string cache_key(const ir::Function& function, const Target& target, bool n
 
 std::unique_ptr<runtime::Program> load(const ir::Function& function, const Machine& machine, TyEntry entry,
                                        const Binary& binary) {
-  Interface interface = codegen::interface_of(function);
+  Interface interface = codegen::interface_of(function, machine.target);
   if (machine.target.backend == Backend::Cuda) {
     return runtime::cuda::load(machine.device, entry, std::move(interface), binary.cubin);
   }

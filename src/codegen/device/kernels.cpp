@@ -1,4 +1,5 @@
-// Each Launch as a kernel in a dialect of C. A vector is that many scalars in one thread.
+#include "codegen/device/kernels.h"
+
 #include <fmt/core.h>
 
 #include <utility>
@@ -16,6 +17,7 @@ using ir::Kind;
 using ir::Op;
 
 constexpr int kWidestAccess = 16;
+constexpr const char* kUnnamed = "@";
 
 DType stored_type(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
 
@@ -42,9 +44,7 @@ class KernelEmitter final : public Emitter<Lanes> {
       parameters.push_back(format("{}i64* failure", out.dialect().global));
       if (out.dialect().addresses_are_buffers) parameters.emplace_back("i64 unused_offset");
     }
-    const std::string head =
-        out.spell("kernel", {kernel_symbol(numbering_.of(launch_)), std::to_string(launch_.attrs.count)});
-    out.line("");
+    const std::string head = out.spell("kernel", {kUnnamed, std::to_string(launch_.attrs.count)});
     out.open(format("{}({})", head, join(parameters)));
     declare_shared_memory();
     for (size_t i = 0; i < captures.size(); ++i) bind(captures[i], {receive(*captures[i], format("p{}", i))});
@@ -462,12 +462,24 @@ class KernelEmitter final : public Emitter<Lanes> {
 
 }  // namespace
 
-std::string device_source(const ir::Function& function, const Target& target) {
+DeviceCode device_code(const ir::Function& function, const Target& target) {
   const Numbering numbering(function);
   if (numbering.launches.empty()) return {};
   Writer writer(target);
-  for (const Op* launch : numbering.launches) KernelEmitter(function, target, numbering, *launch, writer).emit_kernel();
-  return writer.source();
+  DeviceCode code;
+  std::unordered_map<std::string, std::string> symbols;  // By text. The steps of an unrolled loop share one kernel.
+  for (const Op* launch : numbering.launches) {
+    KernelEmitter(function, target, numbering, *launch, writer).emit_kernel();
+    const auto [entry, is_new] = symbols.emplace(writer.take_function(), format("tilery_kernel_{}", symbols.size()));
+    code.symbols.push_back(entry->second);
+    if (is_new) code.source += "\n" + std::string(entry->first).replace(entry->first.find(kUnnamed), 1, entry->second);
+  }
+  code.source.insert(0, writer.preamble());
+  return code;
+}
+
+std::string device_source(const ir::Function& function, const Target& target) {
+  return device_code(function, target).source;
 }
 
 }  // namespace tilery::codegen

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace tilery::codegen {
 
@@ -19,10 +20,16 @@ Writer::Writer(const Target& target)
                : target.has_tensor_cores         ? &kCudaSm80
                                                  : &kCuda) {}
 
-std::string Writer::source() const {
+std::string Writer::preamble() const {
   std::string source = fmt::format("{}\n", dialect_->prelude);
   for (const std::string_view definition : definitions_) source.append(definition).append("\n");
-  return source + text_;
+  return source;
+}
+
+std::string Writer::take_function() {
+  names_ = 0;
+  words_.clear();
+  return std::exchange(text_, {});
 }
 
 void Writer::line(std::string_view text) { text_.append(2 * depth_, ' ').append(text).append("\n"); }

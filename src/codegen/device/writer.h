@@ -18,7 +18,8 @@ class Writer {
   explicit Writer(const Target& target);
 
   const Dialect& dialect() const { return *dialect_; }
-  std::string source() const;
+  std::string preamble() const;  // What the functions so far need before them.
+  std::string take_function();   // The text since the last call. Names start afresh after it.
 
   void line(std::string_view text);
   void open(std::string_view head);  // A block.

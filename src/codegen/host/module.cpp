@@ -3,6 +3,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/FunctionComparator.h>
 
 #include <cstddef>
 
@@ -364,6 +365,19 @@ class HostEmitter final : public Emitter<Value*> {
     finish();
   }
 
+  // The steps of an unrolled loop often differ only in their captures, and need compiling only once.
+  static llvm::Function* first_equal_to(llvm::Function* task) {
+    llvm::GlobalNumberState globals;
+    for (llvm::Function& other : *task->getParent()) {
+      if (&other == task || !other.hasInternalLinkage() ||
+          llvm::FunctionComparator(&other, task, &globals).compare() != 0)
+        continue;
+      task->eraseFromParent();
+      return &other;
+    }
+    return task;
+  }
+
   void emit_tasks(const Op& op) {
     const ir::Ops captures = ir::captures(op.body());
     std::vector<Value*> values;
@@ -380,6 +394,7 @@ class HostEmitter final : public Emitter<Value*> {
         llvm::FunctionType::get(b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
     auto* task = llvm::Function::Create(signature, llvm::Function::InternalLinkage, "task", function_->getParent());
     HostEmitter(source_, numbering_, features_, task).emit_task(op.body(), captures, layout);
+    task = first_equal_to(task);
 
     Value* count = value(op.operands[0]);
     Value* grain = value(op.operands[1]);

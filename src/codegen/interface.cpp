@@ -1,0 +1,32 @@
+#include "codegen/codegen.h"
+#include "codegen/device/kernels.h"
+#include "codegen/numbering.h"
+
+namespace tilery::codegen {
+
+using ir::Op;
+
+Interface interface_of(const ir::Function& function, const Target& target) {
+  const Numbering numbering(function);
+  const std::vector<std::string> symbols = device_code(function, target).symbols;
+  Interface result;
+  for (const Op* check : numbering.checks) {
+    result.checks.push_back({check->attrs.error, check->attrs.text});
+    if (check->source != nullptr) result.checks.back().source = *check->source;
+  }
+  for (const Op* launch : numbering.launches) {
+    const SharedLayout shared(*launch);
+    DeviceKernel kernel{.symbol = symbols[numbering.of(*launch)],
+                        .threads = static_cast<int>(launch->attrs.count),
+                        .dynamic_shared_bytes = shared.is_dynamic() ? shared.bytes : 0,
+                        .can_fail = can_fail(*launch)};
+    for (const Op* captured : ir::captures(launch->body())) {
+      using enum DeviceKernel::Parameter;
+      kernel.parameters.push_back(is_memory(*captured) ? Address : Number);
+    }
+    result.kernels.push_back(std::move(kernel));
+  }
+  return result;
+}
+
+}  // namespace tilery::codegen
