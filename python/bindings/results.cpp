@@ -88,10 +88,11 @@ void* Outputs::allocate(int64_t number, int64_t bytes) {
 void Outputs::allocate_from_torch(Output& output) const {
   expect(output.number < std::ssize(template_->guesses_), "an output is not returned");
   const ResultTemplate::Guess& guess = template_->guesses_[output.number];
-  const int item_bytes = bytes_of(guess.dtype);
-  const nb::object shape =
-      guess.bytes == output.bytes ? guess.shape : nb::make_tuple((output.bytes + item_bytes - 1) / item_bytes);
-  torch::Allocation made = torch::allocate(shape, guess.dtype, placement_.device);
+  const int64_t stride = bytes_of(guess.dtype);
+  const int64_t count = (output.bytes + stride - 1) / stride;
+  const nb::object recipe =
+      guess.bytes == output.bytes ? guess.recipe : torch::recipe_for({guess.dtype, 0, {&count, 1}, {&stride, 1}});
+  torch::Allocation made = torch::allocate(recipe, placement_.device);
   alignas(64) static char nothing;
   output.array = std::move(made.tensor);
   output.data = made.data ? made.data : &nothing;
@@ -152,7 +153,7 @@ void Outputs::claim(Output& output, const View& view) const {
     output.array = torch::adopt(std::move(output.host), view);
   } else if (ResultTemplate::Guess& guess = template_->guesses_[output.number];
              torch::restride(output.array, view) || guess.bytes != output.bytes) {
-    guess.shape = tuple_of(view.shape);
+    guess.recipe = torch::recipe_for(view);
     guess.bytes = output.bytes;
   }
 }

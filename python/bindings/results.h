@@ -32,11 +32,11 @@ class ResultTemplate {
     int64_t base = 0;
   };
 
-  // torch must be told a shape before the kernel has given one, so it is told the last that had as many bytes.
+  // torch must be told a layout before the kernel has given one, so it is told the last that had as many bytes.
   struct Guess {
     DType dtype = DType::U8;
     int64_t bytes = -1;
-    nb::object shape;
+    nb::object recipe;
   };
 
   Node parse(nb::handle traced);

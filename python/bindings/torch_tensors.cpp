@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "dlpack.h"
 #include "support/error.h"
@@ -33,26 +32,21 @@ struct Torch {
   nb::object tensor_type = module.attr("Tensor");
   nb::object parameter_type = module.attr("nn").attr("Parameter");
   const dlpack::Exchange* exchange = exchange_of(tensor_type);
-  nb::object empty = module.attr("empty");
+  // What torch.compile's code allocates with, in a third of the time of torch.empty. They are private, so may be None.
+  nb::object factories = nb::getattr(nb::getattr(module.attr("_C"), "_dynamo", nb::none()), "guards", nb::none());
+  nb::object empty_on_cpu = nb::getattr(factories, "_empty_strided_cpu", nb::none());
+  nb::object empty_on_current_gpu = nb::getattr(factories, "_empty_strided_cuda", nb::none());
   nb::object is_grad_enabled = module.attr("is_grad_enabled");
   nb::object is_neg = tensor_type.attr("is_neg");
   nb::object increment_version = module.attr("_C").attr("_increment_version");
   nb::object forward_mode = module.attr("autograd").attr("forward_ad");
   nb::object current_level = interned("_current_level");
   nb::object requires_grad = interned("requires_grad");
-  nb::object dtype_and_device = nb::make_tuple(interned("dtype"), interned("device"));
   std::array<nb::object, std::size(kDTypes)> dtypes;
-  std::map<int, nb::object> devices;
 
   nb::handle dtype(DType which) {
     nb::object& known = dtypes[static_cast<size_t>(which)];
     if (!known) known = module.attr(std::string(info(which).name).c_str());
-    return known;
-  }
-
-  nb::handle device(int which) {
-    nb::object& known = devices[which];
-    if (!known) known = module.attr("device")(device_name(which).c_str());
     return known;
   }
 };
@@ -161,17 +155,24 @@ void* current_stream(int device) {
 
 void mark_written(nb::handle tensor) { library->increment_version(nb::make_tuple(tensor)); }
 
+nb::object recipe_for(const View& view) {
+  return nb::make_tuple(tuple_of(view.shape), element_strides(view), library->dtype(view.dtype));
+}
+
 // DLPack's allocator gives tensors that torch takes for foreign memory, on which record_stream() does nothing.
-Allocation allocate(nb::handle shape, DType dtype, int device) {
-  const std::array arguments = {shape.ptr(), library->dtype(dtype).ptr(), library->device(device).ptr()};
-  PyObject* made = PyObject_Vectorcall(library->empty.ptr(), arguments.data(), 1, library->dtype_and_device.ptr());
-  if (!made) {
-    nb::python_error cause;
-    if (!cause.matches(library->module.attr("OutOfMemoryError"))) throw nb::python_error(std::move(cause));
-    throw UserError(ErrorKind::MemoryError, text_of(cause.value()));
+Allocation allocate(nb::handle recipe, int device) try {
+  if (const nb::handle quick = device == kCpu ? library->empty_on_cpu : library->empty_on_current_gpu;
+      !quick.is_none()) {
+    const nb::object tensor = checked(PyObject_Call(quick.ptr(), recipe.ptr(), nullptr));
+    if (const dlpack::Tensor made = memory_of(tensor); device == kCpu || made.device == device)
+      return {tensor, made.data};
   }
-  const nb::object tensor = nb::steal(made);
+  const nb::object tensor = library->module.attr("empty_strided")(recipe[0], recipe[1], nb::arg("dtype") = recipe[2],
+                                                                  nb::arg("device") = device_name(device).c_str());
   return {tensor, memory_of(tensor).data};
+} catch (const nb::python_error& cause) {
+  if (!cause.matches(nb::getattr(library->module, "OutOfMemoryError"))) throw;
+  throw UserError(ErrorKind::MemoryError, text_of(cause.value()));
 }
 
 bool restride(nb::handle tensor, const View& view) {

@@ -13,12 +13,15 @@ void* current_stream(int device);
 // Tells autograd that a tensor has changed.
 void mark_written(nb::handle tensor);
 
+// The arguments from which allocate() makes a tensor laid out as `view`.
+nb::object recipe_for(const View& view);
+
 // An uninitialised tensor from torch's own allocator. `data` is null if it has no elements.
 struct Allocation {
   nb::object tensor;
   void* data;
 };
-Allocation allocate(nb::handle shape, DType dtype, int device);
+Allocation allocate(nb::handle recipe, int device);
 
 // Gives a fresh tensor another layout of the same memory. False if it has that one already.
 bool restride(nb::handle tensor, const View& view);

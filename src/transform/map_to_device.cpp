@@ -43,7 +43,8 @@ class DeviceMapper : public Rewriter {
     Ops run;
     const auto close = [&] {
       while (!run.empty() && !needs_device(run.back())) run.pop_back();
-      if (!run.empty()) runs_[run[0]] = std::exchange(run, {});
+      if (!run.empty()) runs_[run[0]] = run;
+      run.clear();
     };
     for (Op* op : block.ops) {
       if (needs_host(op) || (op->is(Kind::Alloc) && !op->operands[0]->invariant())) {
