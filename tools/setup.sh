@@ -47,7 +47,7 @@ need_llvm() {
   installed_llvm >/dev/null && return
   refresh_apt
   for version in "${llvm_versions[@]}"; do
-    if [[ $(apt-cache policy "llvm-$version-dev") =~ Candidate:\ [0-9] ]]; then need_packages "llvm-$version-dev" && return; fi
+    if [[ $(LC_ALL=C apt-cache policy "llvm-$version-dev") =~ Candidate:\ [0-9] ]]; then need_packages "llvm-$version-dev" && return; fi
   done
   fail "this distribution offers no LLVM from 19 to 22. Use Debian 12, Ubuntu 24.04 or a later release."
 }

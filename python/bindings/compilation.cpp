@@ -22,7 +22,7 @@ class Compilation {
   Compilation(const ir::Function& function, const Target& target)
       : target_(target), stages_{{"tensor", ir::print(function)}}, lane_(lower(function)) {
     stages_.emplace_back("lane", ir::print(lane_));
-    binary_ = driver::binary_of(lane_, target_);
+    binary_ = at_definition(*function.context, [&] { return driver::binary_of(lane_, target_); });
   }
 
   std::string source() const { return target_.is_device() ? codegen::device_source(lane_, target_) : host_source(); }

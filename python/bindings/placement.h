@@ -18,6 +18,17 @@ Placement place(std::span<const Leaf> leaves, size_t captured, std::string_view 
 // The name that driver::machine_named takes.
 std::string target_for(Placement placement, std::string_view target);
 
+// Runs a step whose errors, such as a missing driver, have no line of their own, and shows the kernel's first with
+// them.
+template <class Step>
+auto at_definition(const ir::Context& context, const Step& step) {
+  try {
+    return step();
+  } catch (const UserError& error) {
+    throw UserError(error.kind(), error.what(), context.sources.empty() ? nullptr : &context.sources.front());
+  }
+}
+
 // Lets NVRTC be found in Python's packages.
 void share_package_folders();
 

@@ -64,11 +64,15 @@ Variant::Variant(nb::handle traced, Arguments& values, const Options& options)
   const ir::Function& function = program_of(traced);
   expect(values.append(captured_) && values.leaves().size() == function.context->arguments.size(),
          "the tracer and the dispatcher see different arguments");
-  placement_ = place(values.leaves(), captured_.size(), options.target, *function.context);
+  const ir::Context& context = *function.context;
+  placement_ =
+      at_definition(context, [&] { return place(values.leaves(), captured_.size(), options.target, context); });
   read_operands(values.leaves(), function);
   if (placement_.device != kCpu) share_package_folders();
-  const driver::Machine machine = driver::machine_named(target_for(placement_, options.target), placement_.device);
-  executable_ = std::make_unique<driver::Executable>(transform::lower(function, machine.target), machine);
+  const driver::Machine machine = at_definition(
+      context, [&] { return driver::machine_named(target_for(placement_, options.target), placement_.device); });
+  const ir::Function lane_stage = transform::lower(function, machine.target);
+  executable_ = at_definition(context, [&] { return std::make_unique<driver::Executable>(lane_stage, machine); });
 }
 
 void Variant::read_operands(std::span<const Leaf> leaves, const ir::Function& function) {

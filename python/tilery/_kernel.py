@@ -60,6 +60,10 @@ class Kernel(_core.Dispatcher):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __reduce__(self) -> str:
+        """Pickles and copies by name, as a function does."""
+        return self.__wrapped__.__qualname__
+
     def __repr__(self) -> str:
         return f"<tilery.Kernel {self.__wrapped__.__qualname__}>"
 

@@ -31,8 +31,12 @@ class CudaCall final : public Call {
 
   ~CudaCall() {
     for (void* memory : scratch_) api_.MemFreeAsync(memory, stream_);
-    // A record that was not read may still be written, so it serves no other call.
-    if (record_.on_device && !deferred_ && !unchecked_) device_.give_back(record_);
+    if (!record_.on_device || deferred_) return;
+    if (unchecked_) {  // The call was cut short, and its kernels may still write the record.
+      api_.MemsetD8Async(record_.on_device, 0, sizeof(TyFailure), stream_);
+      if (api_.StreamSynchronize(stream_) != 0) return;
+    }
+    device_.give_back(record_);
   }
 
   CudaCall(const CudaCall&) = delete;

@@ -10,9 +10,9 @@
 
 namespace tilery::runtime::cuda {
 
-using Handle = void*;  // A context, module, function, event or memory pool.
+using Handle = void*;  // A context, module, function or memory pool.
 
-struct PoolProperties {  // CUmemPoolProps
+struct alignas(8) PoolProperties {  // CUmemPoolProps
   int allocation_type = 1;
   int handle_types = 0;
   int location_type = 1;

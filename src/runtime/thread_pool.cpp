@@ -110,6 +110,7 @@ class Pool {
   void divide(const Loop& loop, int64_t first) {
     const int64_t units = loop.units - first;
     loop_ = loop;
+    float_mode_ = _mm_getcsr();
     sharers_ = std::min(threads_, units);
     smallest_claim_ = std::max<int64_t>(1, units / (sharers_ * 64));
     status_.store(0, std::memory_order_relaxed);
@@ -128,7 +129,11 @@ class Pool {
       seen = epoch_.await([seen](uint32_t epoch) { return epoch != seen; });
       if (seen % 2 == 0) continue;
       ++inside_.value;
-      if (epoch_.value.load() == seen && thread < sharers_) work(thread);
+      if (epoch_.value.load() == seen && thread < sharers_) {
+        // If the caller has asked to flush subnormals, a result must still not depend on which thread computed it.
+        _mm_setcsr(float_mode_);
+        work(thread);
+      }
       if (--inside_.value == 0) inside_.wake();
     }
   }
@@ -150,6 +155,7 @@ class Pool {
   Signal epoch_;
   Signal inside_;
   Loop loop_;
+  unsigned float_mode_ = 0;
   int64_t threads_ = 0;
   int64_t sharers_ = 0;
   int64_t smallest_claim_ = 1;

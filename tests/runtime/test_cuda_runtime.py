@@ -139,7 +139,7 @@ def test_devices_do_not_mix(with_mock):
     with_mock("""
         with raises(ValueError, match="'table' is on cuda:0 but 'keys' is on cpu"):
             ty.kernel(gather)(x, np.arange(3))
-        with raises(ValueError, match="'keys' is on cuda:1"):
+        with raises(ValueError, match="(?s)'keys' is on cuda:1.*def gather"):
             ty.kernel(gather)(x, keys.to_device("cuda:1"))
         with raises(ValueError, match="target 'opencl'"):
             ty.kernel(gather, target="opencl")(x, keys)

@@ -1,6 +1,7 @@
 import enum
 import gc
 import inspect
+import pickle
 import sys
 import types
 import weakref
@@ -37,6 +38,15 @@ def test_a_kernel_looks_like_its_function():
     kernel = ty.kernel(scale)
     assert (kernel.__name__, kernel.__doc__, kernel.__wrapped__) == ("scale", "Multiplies.", scale)
     assert inspect.signature(kernel) == inspect.signature(scale)
+
+
+@ty.kernel
+def negate(x):
+    return -x
+
+
+def test_a_kernel_pickles_by_name():
+    assert pickle.loads(pickle.dumps(negate)) is negate
 
 
 def test_arguments_bind_as_in_python():

@@ -83,6 +83,26 @@ def test_kernels_run_in_a_child_forked_after_the_pool_has_run(run_script):
     assert run_script(script, TILERY_NUM_THREADS="3") == "0\n"
 
 
+def test_the_process_can_end_while_daemon_threads_are_in_kernels(run_script):
+    script = """
+        import threading
+        kernel = ty.kernel(lambda x: x + 1)
+        x, started = np.zeros(300_000), threading.Semaphore(0)
+
+        def work():
+            while True:
+                kernel(x)
+                started.release()
+
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        for _ in range(50):
+            started.acquire()
+        print("done")
+    """
+    assert run_script(script) == "done\n"
+
+
 @pytest.mark.parametrize(("setting", "printed"), [("1", "0"), ("5", "4"), ("many", "TILERY_NUM_THREADS is 'many'")])
 def test_the_number_of_threads_can_be_set(run_script, setting, printed):
     script = """
