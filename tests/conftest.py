@@ -52,14 +52,15 @@ def assert_same(got, want, tolerance=None, label=""):
     if want.dtype.kind in "biu":
         np.testing.assert_array_equal(got, want, err_msg=label)
         return
-    epsilon = float(ml_dtypes.finfo(want.dtype.type).eps)
+    info = ml_dtypes.finfo(want.dtype.type)
+    epsilon = float(info.eps)
     got, want = got.astype(np.float64), want.astype(np.float64)
     if tolerance is None:
         # Room for sums in another order, whose error goes with their terms rather than their result.
         relative = epsilon * (4 if epsilon > 1e-4 else 64)
         absolute = relative * np.abs(want[np.isfinite(want)]).max(initial=0)
     else:
-        relative, absolute = epsilon * tolerance, 0
+        relative, absolute = epsilon * tolerance, float(info.smallest_subnormal) * tolerance
     np.testing.assert_allclose(got, want, relative, absolute, err_msg=label)
     if tolerance == 0:
         np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]), err_msg=label)

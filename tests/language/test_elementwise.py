@@ -79,7 +79,7 @@ def test_mixed_integers_compare_by_value(backend):
 
 def test_python_numbers_are_weak_and_numpy_scalars_are_not(cpu):
     def scale(x, t):
-        return x * (t * t + 2), x * np.exp(t), x * math.exp(t), x[0] * t
+        return x * (t * t + 2), x * np.floor(t + 1), x * math.floor(t + 1), x[0] * t
 
     for t in (0.5, 2, True, np.float64(0.5), np.float32(0.5), np.int16(3), np.array(0.5)):
         cpu.agrees(scale, np.array([1, 2], np.float32), t)

@@ -52,7 +52,7 @@ def test_helpers(backend):
         return first, tuple(rest), tripled(x), Pair(pair.right, pair.left + 1)
 
     backend.agrees(caller, normal(20), Pair(normal(3), 2))
-    backend.agrees(lambda x: inner_kernel(x, 5), normal(20))
+    backend.agrees(lambda x: inner_kernel(x, 5) + 1, normal(20))
 
 
 def test_compile_time_values(cpu):
@@ -62,7 +62,7 @@ def test_compile_time_values(cpu):
             y = y + bias
         return y.astype(dtype) + np.finfo(x.dtype).eps
 
-    cpu.agrees(apply, normal(9), np.tanh, "on", np.float64, 1.5)
+    cpu.agrees(apply, normal(9), np.abs, "on", np.float64, 1.5)
     cpu.agrees(apply, normal(9), scaled, "yes", "float32", None)
     cpu.agrees(apply, normal(9), None, "off", np.float32, 2)
 

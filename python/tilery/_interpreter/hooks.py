@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery import _core
 from tilery._interpreter.loops import with_slices
 from tilery._interpreter.state import current, note
 from tilery._trace import source
@@ -74,8 +75,10 @@ def use(value: Any, kind: str = "read") -> Any:
 def callee(function: Any) -> Any:
     run = current.get()
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
-    if package == "tilery" or (hasattr(function, "__wrapped__") and type(function).__module__.startswith("tilery")):
-        return instrumented(function.__wrapped__) if hasattr(function, "__wrapped__") else function
+    if isinstance(function, _core.Dispatcher):
+        return instrumented(function.__wrapped__)
+    if package == "tilery":
+        return function
     if isinstance(function, FunctionType) and package != "numpy" and package not in sys.stdlib_module_names:
         return instrumented(function)
     if run and run.is_repeat and (function is breakpoint or package == "pdb"):

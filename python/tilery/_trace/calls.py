@@ -118,7 +118,7 @@ class Calls(Statements):
         if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
             return callee(*args, **keywords)
         package = (getattr(callee, "__module__", None) or type(callee).__module__).partition(".")[0]
-        if package == "tilery" and hasattr(callee, "__wrapped__"):
+        if isinstance(callee, _core.Dispatcher):
             return self.call(callee.__wrapped__, args, keywords)
         if isinstance(callee, MethodType) and package != "numpy":
             return self.call(callee.__func__, [callee.__self__, *args], keywords)
