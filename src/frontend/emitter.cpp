@@ -26,6 +26,24 @@ Op* swap_bytes(ir::Builder& b, Op* word) {
   return swapped;
 }
 
+// Whether a load at this point is sure to be made of each of a tensor's elements.
+bool reaches_every_element(Emitter& e, const Op* tensor, const Ops& subscripts) {
+  std::vector<std::pair<Op*, Op*>> loops;  // Indices and their extents.
+  for (const ir::Block* block = &e.b.block(); block != tensor->parent; block = block->outer) {
+    const Op* owner = block->owner;
+    if (owner->is(Kind::If) || owner->is(Kind::While) || owner->is(Kind::Tile)) return false;
+    for (size_t k = 0; k < block->args.size(); ++k) loops.emplace_back(block->args[k], owner->operands[k]);
+  }
+  for (size_t axis = 0; axis < subscripts.size(); ++axis) {
+    Op* extent = tensor->operands[axis];
+    if (ir::is_constant(extent, 1)) continue;
+    const auto loop = std::ranges::find(loops, subscripts[axis], &std::pair<Op*, Op*>::first);
+    if (loop == loops.end() || !e.known(e.b.eq(loop->second, extent))) return false;
+    loops.erase(loop);
+  }
+  return true;
+}
+
 }  // namespace
 
 Message& Message::operator<<(std::string_view words) {
@@ -53,7 +71,9 @@ ir::Function Emitter::finish() {
   // Tensors start as buffers, so that the builder never moves a load past a write that it has not seen yet.
   for (const Storage& storage : storages_) {
     const bool changes = storage.last_write != 0 || storage.filled_again;
-    if (storage.array->is(Kind::Tensor) && !changes) storage.array->type.form = ir::Form::Tensor;
+    // Fusion computes only the elements that are read, but NumPy raises for any of them.
+    const bool hides_errors = storage.may_fail && !storage.read_whole;
+    if (storage.array->is(Kind::Tensor) && !changes && !hides_errors) storage.array->type.form = ir::Form::Tensor;
   }
   ir::verify(function_);
   return std::move(function_);
@@ -126,7 +146,11 @@ void Emitter::each(const Ops& extents, ir::Mode mode, const std::function<void(c
 
 Value Emitter::generate(DType dtype, const Ops& shape, const Element& element, bool rounded) {
   const ir::Type type = ir::buffer_type(rounded ? dtype : compute_type(dtype));
-  return whole(add_storage(over(Kind::Tensor, type, shape, {}, element)), dtype);
+  const int fallible_reads = fallible_reads_;
+  Storage* storage = add_storage(over(Kind::Tensor, type, shape, {}, element));
+  storage->may_fail = fallible_reads_ > fallible_reads ||
+                      ir::any_op(storage->array->body(), [](const Op* op) { return op->has(ir::kFails); });
+  return whole(storage, dtype);
 }
 
 Ops Emitter::subscripts(const Value& view, const Ops& index) {
@@ -141,7 +165,12 @@ Ops Emitter::subscripts(const Value& view, const Ops& index) {
 Op* Emitter::load(const Value& value, const Ops& index) {
   if (!value.is_array()) return value.scalar;
   will_read(value);
-  Op* element = b.load(value.storage->array, subscripts(value, index));
+  const Ops at = subscripts(value, index);
+  if (value.storage->may_fail && reaches_every_element(*this, value.storage->array, at)) {
+    value.storage->read_whole = true;
+    ++fallible_reads_;
+  }
+  Op* element = b.load(value.storage->array, at);
   if (value.storage->byte_swapped) element = b.bitcast(swap_bytes(b, element), value.dtype);
   return b.cast(element, compute_type(value.dtype));
 }

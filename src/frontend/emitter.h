@@ -76,6 +76,7 @@ class Emitter {
   ir::Function function_;
   std::deque<Storage> storages_;
   int clock_ = 0;
+  int fallible_reads_ = 0;  // Of whole tensors that may fail.
 
  public:
   ir::Builder b;

@@ -124,7 +124,15 @@ def test_gather_out_of_range(backend):
 
 
 def test_a_gather_that_is_partly_used_still_raises(cpu):
-    cpu.agrees(lambda table, keys: table[keys][0], normal(5), np.array([0, 9]))
+    def unused(table, keys):
+        table[keys].sum()
+
+    def under_a_condition(table, keys):
+        values = table[keys]
+        return values.sum() if keys[0] > 0 else table[0]
+
+    for function in (lambda table, keys: (table[keys] + 1)[:1], unused, under_a_condition):
+        cpu.agrees(function, normal(5), np.array([0, 9]))
 
 
 def test_repeated_indices(backend):
