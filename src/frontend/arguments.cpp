@@ -102,8 +102,9 @@ Value array_argument(Emitter& e, const ir::Argument& argument, int param) {
 
 // Whether the caller can be given a view of this value's own memory.
 bool is_returnable(const Value& value) {
-  if (!value.is_array() || value.storage->array->dtype() != value.dtype || value.storage->byte_swapped) return false;
+  if (!value.is_array()) return false;
   const Storage& storage = *value.storage;
+  if (storage.array->dtype() != value.dtype && storage.argument < 0) return false;
   return !storage.array->is(Kind::Tensor) || storage.last_write != 0 || storage.filled_again;
 }
 
@@ -111,6 +112,23 @@ Value copy_out(Emitter& e, const Value& value) {
   const Value output = empty(e, value.shape(), value.dtype, spacing_of({value}));
   fill(e, output, value);
   return output;
+}
+
+// Moves each result into memory that the caller can keep. Views of one array stay views of one.
+Values make_returnable(Emitter& e, Values values) {
+  for (Value& value : values) {
+    e.check_rank(value.rank());
+    if (value.is_array()) e.will_read(value);
+    if (value.weak || is_returnable(value)) continue;
+    Storage* shared = value.storage;
+    if (!shared || std::ranges::count(values, shared, &Value::storage) == 1) {
+      value = copy_out(e, value);
+      continue;
+    }
+    Storage* output = copy_out(e, e.whole(shared, value.dtype)).storage;
+    for (Value& view : values) view.storage = view.storage == shared ? output : view.storage;
+  }
+  return values;
 }
 
 Ops describe_view(Emitter& e, const Value& view) {
@@ -177,17 +195,15 @@ std::vector<Returned> add_results(Emitter& e, const Values& values) {
   std::vector<Returned> results;
   std::vector<Ops> filled;
   int outputs = 0;
-  for (const Value& value : values) {
+  for (const Value& view : make_returnable(e, values)) {
+    const Value& value = values[results.size()];
     const int slot = static_cast<int>(filled.size());
-    e.check_rank(value.rank());
-    if (value.is_array()) e.will_read(value);
     if (value.weak) {
       results.push_back({Form::Number, slot});
       filled.push_back({value.scalar});
     } else if (value.is_array() && value.storage->argument >= 0 && is_whole(value)) {
       results.push_back({Form::Argument, -1, false, value.storage->argument});
     } else {
-      const Value view = is_returnable(value) ? value : copy_out(e, value);
       ir::Attributes& attrs = view.storage->array->attrs;
       const bool in_output = view.storage->argument < 0;
       if (in_output && attrs.space != ir::Space::Output) {

@@ -166,7 +166,9 @@ Op* simplify_cast(Builder& b, Kind kind, Type type, Op* x) {
   Op* origin = x->operands[0];
   if (kind == Kind::Bitcast) return b.bitcast(origin, type.dtype);
   if (!holds_all(x->dtype(), origin->dtype())) return nullptr;
-  return origin->type == type ? origin : is_half(origin->dtype()) ? nullptr : b.cast(origin, type.dtype);
+  if (origin->type == type) return origin;
+  // Back ends convert 16-bit floats only to and from float32.
+  return is_half(origin->dtype()) || is_half(type.dtype) ? nullptr : b.cast(origin, type.dtype);
 }
 
 Op* simplify_shuffle(Type type, const Ops& operands, const std::vector<int>& lanes) {

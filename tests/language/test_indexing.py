@@ -62,10 +62,13 @@ def test_returned_views_share_memory(cpu):
     def views(x):
         y = np.zeros(6)
         y[0] = 1
-        return x, x[1::2], y, y[2:]
+        z = x + 1
+        return x, x[1::2], y, y[2:], z, z[::-1]
 
-    x = normal(9)
-    same, view, y, tail = cpu.kernel(views)(x)
+    x = normal(9).astype(">f4")
+    cpu.agrees(views, x)
+    same, view, y, tail, z, flipped = cpu.kernel(views)(x)
+    assert np.shares_memory(z, flipped)
     assert same is x
     assert np.shares_memory(view, x)
     assert np.shares_memory(y, tail)
@@ -125,7 +128,7 @@ def test_gather_out_of_range(backend):
 
 def test_a_gather_that_is_partly_used_still_raises(cpu):
     def unused(table, keys):
-        table[keys].sum()
+        table[keys]
 
     def under_a_condition(table, keys):
         values = table[keys]
