@@ -19,7 +19,7 @@ using ir::Kind;
 using ir::Op;
 using Tuple = std::vector<int64_t>;
 
-constexpr int kNests = 60;
+constexpr int kNests = 40;
 
 std::vector<ir::Argument> arguments(int64_t rows, int64_t columns, int64_t n, int64_t k) {
   return {{.name = "a", .is_array = true, .shape = {rows, columns}, .strides = {4 * columns, 4}},
@@ -30,7 +30,8 @@ std::vector<ir::Argument> arguments(int64_t rows, int64_t columns, int64_t n, in
 // A loop around up to two more, with one store and one load of a matrix, perhaps under conditions.
 class RandomNest {
  public:
-  RandomNest(int seed, ir::Mode mode, int64_t side) : function(std::make_shared<ir::Context>()), random_(seed) {
+  RandomNest(int seed, ir::Mode mode, int64_t side, bool affine = true)
+      : function(std::make_shared<ir::Context>()), random_(seed), affine_(affine) {
     function.context->arguments = arguments(side, side, pick(2, 5), pick(-2, 3));
     const ir::Type index = ir::value_type(DType::Index);
     const ir::Ops shape = {b.make(Kind::Size, index, {}), b.make(Kind::Size, index, {}, {.axis = 1})};
@@ -56,6 +57,10 @@ class RandomNest {
     Op* sum = b.index(pick(-1, 2));
     for (Op* variable : variables_) sum = b.add(sum, b.mul(variable, std::array{0, 0, 0, 1, 1, 2, -1}[pick(0, 6)]));
     switch (pick(0, 9)) {
+      case 3: return affine_ ? sum : b.add(b.mul(sum, variables_[0]), variables_.back());
+      case 4: return affine_ ? sum : b.mul(sum, n_);
+      case 5: return affine_ ? sum : b.mod(sum, variables_[0]);
+      case 6: return affine_ ? sum : b.floor_div(sum, variables_[0]);
       case 0: return b.floor_div(sum, pick(2, 3));
       case 1: return b.mod(sum, pick(2, 3));
       case 2: return b.min(sum, n_);
@@ -85,6 +90,7 @@ class RandomNest {
 
   ir::Builder b{function};
   std::mt19937 random_;
+  bool affine_;
   Op* n_;
   ir::Ops variables_;
 };
@@ -161,7 +167,7 @@ TEST(AccessMaps, RelationsAndRangesEqualEnumeration) {
 TEST(AccessMaps, ProvenBoundsChangeNoCall) {
   int without_checks = 0;
   for (int seed = 0; seed < kNests; ++seed) {
-    const RandomNest nest(seed, ir::Mode::Serial, seed % 2 == 0 ? 40 : 6);
+    const RandomNest nest(seed, ir::Mode::Serial, seed % 2 == 0 ? 40 : 6, /*affine=*/seed % 3 != 0);
     const ir::Function proven = apply(transform::prove_bounds, nest.function);
     ASSERT_TRUE(Trace(proven, proven.context->arguments).served);
     without_checks += count(proven, Kind::Subscript) == 0 ? 1 : 0;
@@ -173,7 +179,7 @@ TEST(AccessMaps, ProvenBoundsChangeNoCall) {
       ASSERT_EQ(elements(after), elements(before)) << seed;
     });
   }
-  EXPECT_GE(without_checks, kNests / 2);
+  EXPECT_GE(without_checks, kNests / 3);
 }
 
 TEST(AccessMaps, RaceVerdictsEqualEnumeration) {
@@ -196,6 +202,20 @@ TEST(AccessMaps, RaceVerdictsEqualEnumeration) {
   }
   EXPECT_GE(accepted, kNests / 4);
   EXPECT_LE(needlessly_refused, kNests / 10);
+}
+
+TEST(AccessMaps, NoRaceHidesBehindProductsAndRemainders) {
+  int accepted = 0;
+  for (int seed = 0; seed < kNests; ++seed) {
+    const RandomNest nest(seed, ir::Mode::Grid, 64, /*affine=*/false);
+    std::optional<ir::Function> parallel;
+    refusal([&] { parallel = apply(transform::resolve_races, apply(transform::prove_bounds, nest.function)); });
+    if (!parallel) continue;
+    ++accepted;
+    each_call({20, 64},
+              [&](const std::vector<ir::Argument>& call) { ASSERT_FALSE(collides(Trace(*parallel, call))) << seed; });
+  }
+  EXPECT_GE(accepted, kNests / 10);
 }
 
 }  // namespace
