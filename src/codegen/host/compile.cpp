@@ -71,11 +71,23 @@ HostFeatures features_of(const llvm::TargetMachine& machine, const Target& targe
 }
 
 // The IR arrives vectorised, unrolled and with its invariants hoisted, so little is left to do.
-void add_optimisations(llvm::legacy::PassManager& passes) {
+void optimise(llvm::Module& module, const llvm::TargetMachine& machine) {
+  llvm::legacy::PassManager passes;
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
   passes.add(llvm::createSROAPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createInstructionCombiningPass());
   passes.add(llvm::createCFGSimplificationPass());
+  passes.run(module);
+}
+
+// Whether the entry point only tests its arguments and hands the work to tasks or a device.
+bool only_delegates(const ir::Block& block) {
+  return std::ranges::all_of(block.ops, [](const ir::Op* op) {
+    if (op->is(ir::Kind::Tasks) || op->is(ir::Kind::Launch)) return true;
+    if (op->is(ir::Kind::If)) return only_delegates(*op->regions[0]) && only_delegates(*op->regions[1]);
+    return op->regions.empty() && op->type.lanes == 1;
+  });
 }
 
 }  // namespace
@@ -97,16 +109,22 @@ std::string host_code(const ir::Function& function, const Target& target, HostOu
   // LLVM ends the process on a module that is not sound; an exception is kinder.
   if (llvm::verifyModule(module, &stream)) throw InternalError("LLVM refused the host function: " + code.str().str());
 
+  optimise(module, *machine);
+  if (output == HostOutput::LlvmIr) {
+    module.print(stream, nullptr);
+    return code.str().str();
+  }
+  // The quick instruction selector saves milliseconds of the first call, and costs nanoseconds of the others.
+  if (only_delegates(function.body())) {
+    module.getFunction(kEntrySymbol)->addFnAttr(llvm::Attribute::NoInline);
+    module.getFunction(kEntrySymbol)->addFnAttr(llvm::Attribute::OptimizeNone);
+  }
   llvm::legacy::PassManager passes;
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
-  add_optimisations(passes);
-  if (output != HostOutput::LlvmIr) {
-    const auto kind =
-        output == HostOutput::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    expect(!machine->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM cannot write code for this processor");
-  }
+  const auto kind =
+      output == HostOutput::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+  expect(!machine->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM cannot write code for this processor");
   passes.run(module);
-  if (output == HostOutput::LlvmIr) module.print(stream, nullptr);
   return code.str().str();
 }
 
