@@ -195,8 +195,12 @@ class Arithmetic {
     if (op_.type.lanes == 1 || (overflows_early && operation_.operand == DType::F64)) {
       return call_libm(info(op_.kind).spelling);
     }
-    if (!overflows_early) return call_sleef(operands_, operation_.operand);
-    return b.CreateFPTrunc(call_sleef({b.CreateFPExt(operands_[0], type(DType::F64))}, DType::F64), type(DType::F32));
+    Value* x = operands_[0];
+    if (overflows_early)
+      return b.CreateFPTrunc(call_sleef({b.CreateFPExt(x, type(DType::F64))}, DType::F64), x->getType());
+    Value* result = call_sleef(operands_, operation_.operand);
+    // Its tan halves the argument, which loses the least subnormal.
+    return op_.is(Kind::Tan) ? b.CreateSelect(cast(result, operation_.operand, DType::Bool), result, x) : result;
   }
 
   llvm::IRBuilder<>& b;
