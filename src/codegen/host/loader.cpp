@@ -1,5 +1,6 @@
 // Links object code into this process.
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #if __has_include(<llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>)
 #include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
@@ -7,7 +8,7 @@
 #include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <sleef.h>
 
-#include <cmath>
+#include <array>
 
 #include "codegen/codegen.h"
 #include "codegen/host/module.h"
@@ -27,12 +28,13 @@ T checked(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
-// Finds a library by a function of its own, since a wheel renames the libraries that it bundles.
-template <class Result>
-llvm::sys::DynamicLibrary library_with(Result (*function)(double)) {
-  Dl_info found{};
-  expect(dladdr(reinterpret_cast<void*>(function), &found) != 0, "a maths library is not loaded");
-  return llvm::sys::DynamicLibrary::getPermanentLibrary(found.dli_fname);
+// SLEEF is found by a function of its own, since a wheel renames it. That would not do for libm: the address of one of
+// its functions may be a stub in the Python executable.
+auto maths_libraries() {
+  Dl_info sleef{};
+  expect(dladdr(reinterpret_cast<void*>(Sleef_sin_u10), &sleef) != 0, "SLEEF is not loaded");
+  return std::array{llvm::sys::DynamicLibrary::getPermanentLibrary(sleef.dli_fname),
+                    llvm::sys::DynamicLibrary::getPermanentLibrary(LIBM_SO)};
 }
 
 }  // namespace
@@ -51,7 +53,7 @@ struct LoadedCode::State {
 };
 
 LoadedCode::LoadedCode(std::string_view object) : state_(std::make_unique<State>()) {
-  static const std::array libraries{library_with(Sleef_sin_u10), library_with(::erf)};
+  static const auto libraries = maths_libraries();
   orc::JITDylib& code = state_->session.createBareJITDylib("kernel");
   for (const auto& library : libraries) {
     code.addGenerator(std::make_unique<orc::DynamicLibrarySearchGenerator>(library, '\0'));
