@@ -88,7 +88,10 @@ class Dispatcher {
     for (PyObject* constant : frame.values.key().constants) check_constant(constant);
     nb::list values;
     for (PyObject* value : bound) values.append(nb::handle(value));
-    const auto variant = std::make_shared<const Variant>(trace_(nb::tuple(values)), frame.values, options_);
+    const nb::tuple arguments(values);
+    const nb::object traced =
+        checked(parking_at_exit([&] { return PyObject_CallFunctionObjArgs(trace_.ptr(), arguments.ptr(), nullptr); }));
+    const auto variant = std::make_shared<const Variant>(traced, frame.values, options_);
     keep(variant);
     nb::object result = variant->run(frame);
     expect(result.is_valid(), "a kernel's guards refuse the call that it was compiled for");

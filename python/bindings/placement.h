@@ -25,7 +25,8 @@ auto at_definition(const ir::Context& context, const Step& step) {
   try {
     return step();
   } catch (const UserError& error) {
-    throw UserError(error.kind(), error.what(), context.sources.empty() ? nullptr : &context.sources.front());
+    if (error.has_source() || context.sources.empty()) throw;
+    throw UserError(error.kind(), error.what(), &context.sources.front());
   }
 }
 

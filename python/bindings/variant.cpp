@@ -39,7 +39,7 @@ void Frame::release_gil() {
 }
 
 void Frame::retake_gil() {
-  if (released_) PyEval_RestoreThread(std::exchange(released_, nullptr));
+  if (released_) parking_at_exit([this] { PyEval_RestoreThread(std::exchange(released_, nullptr)); });
 }
 
 void Frame::clear() {

@@ -17,6 +17,8 @@ std::string excerpt(const Source& source) {
 }
 
 UserError::UserError(ErrorKind kind, const std::string& message, const Source* source)
-    : std::runtime_error(source ? message + "\n" + excerpt(*source) : message), kind_(kind) {}
+    : std::runtime_error(source ? message + "\n" + excerpt(*source) : message),
+      kind_(kind),
+      has_source_(source != nullptr) {}
 
 }  // namespace tilery

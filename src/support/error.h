@@ -46,9 +46,11 @@ class UserError : public std::runtime_error {
   // `message` gives the cause and a remedy; the excerpt of `source`, if there is one, follows it.
   UserError(ErrorKind kind, const std::string& message, const Source* source = nullptr);
   ErrorKind kind() const { return kind_; }
+  bool has_source() const { return has_source_; }
 
  private:
   ErrorKind kind_;
+  bool has_source_;
 };
 
 class InternalError : public std::logic_error {
