@@ -12,7 +12,7 @@ from bench.checking import Checker
 from bench.peers import PEERS
 from bench.workloads import EXAMPLES, SIZES, WORKLOADS
 
-PARTS = ("throughput", "first-call", "warm-call")
+PARTS = ("throughput", "first-call", "warm-call", "loops")
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.
 PEERS_AT_THEIR_BEST = {
@@ -39,7 +39,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--size", choices=SIZES, default="listed")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="for throughput")
     parser.add_argument(
-        "--parts", nargs="+", choices=PARTS, default=PARTS, help="first calls are timed on the CPU only"
+        "--parts", nargs="+", choices=PARTS, default=PARTS, help="first calls and loops are timed on the CPU only"
     )
     parser.add_argument("--rehearse", action="store_true", help="run the GPU's measurements on CPU tensors")
     options = parser.parse_args()
@@ -48,7 +48,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def on_cpu(options: argparse.Namespace, checker: Checker) -> None:
-    from bench import cpu, latency
+    from bench import cpu, latency, loops
 
     # Latencies come first, before the peers have started their threads.
     if "first-call" in options.parts:
@@ -57,6 +57,8 @@ def on_cpu(options: argparse.Namespace, checker: Checker) -> None:
         latency.warm_calls(checker)
     if "throughput" in options.parts:
         cpu.throughput(options.workloads, options.size, options.peers, checker)
+    if "loops" in options.parts:
+        loops.loops(options.size, checker)
 
 
 def on_gpu(options: argparse.Namespace, checker: Checker) -> None:
