@@ -46,6 +46,7 @@ constexpr Spelling kCSpellings[] = {
     {"lt", "$0 < $1"},
     {"le", "$0 <= $1"},
     {"select", "$0 ? $1 : $2"},
+    {"store", "*$0 = $1"},
     {"cast", "$0"},
     {"cast.to.bool", "$0 != 0"},
     {"cast.f.to.i32", "fabs$f($0) < 0x1p31f ? (i32)$0 : (i32)0x80000000u"},
@@ -78,6 +79,16 @@ constexpr Spelling kCudaSpellings[] = {
     {"shared.dynamic", "extern __shared__ __align__(128) u8 $0[]"},
     {"words.2", "make_uint2($*)"},
     {"words.4", "make_uint4($*)"},
+    // NVRTC often splits an assignment to a vector into narrow stores.
+    {"store_global.2", "store2($*)", R"(
+__device__ inline void store2(uint2* to, uint2 v) {
+  asm volatile("st.global.v2.b32 [%0], {%1, %2};" :: "l"(to), "r"(v.x), "r"(v.y) : "memory");
+})"},
+    {"store_global.4", "store4($*)", R"(
+__device__ inline void store4(uint4* to, uint4 v) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
+               :: "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+})"},
     {"bits_of.f32", "__float_as_uint($0)"},
     {"bits_of.f64", "(u64)__double_as_longlong($0)"},
     {"from_bits.f32", "__uint_as_float($0)"},

@@ -251,16 +251,18 @@ class KernelEmitter final : public Emitter<Lanes> {
   void store(const Access& access, const Lanes& stored) override {
     const DType dtype = access.type.dtype;
     const Lanes mask = mask_of(access);
-    const auto write = [&](int lane, const std::string& place, const std::string& what) {
-      out.line(format("{}{} = {};", mask.empty() ? "" : format("if ({}) ", mask[lane]), place, what));
+    const auto write = [&](int lane, const std::string& statement) {
+      out.line(format("{}{};", mask.empty() ? "" : format("if ({}) ", mask[lane]), statement));
     };
     if (const int words = words_at_a_time(access, mask); words > 0) {
+      const bool is_shared = is_alloc_in(*access.array, ir::Space::Shared);
+      const Spelling& spelling = *out.dialect().find({is_shared ? "" : format("store_global.{}", words), "store"});
       const std::string pointer = pointer_to(*access.array, words_type(words));
       const Lanes packed = out.pack(stored, dtype);
       for (auto first = packed.begin(); first != packed.end(); first += words) {
-        write(0,
-              format("(({}){})[{}]", pointer, address(access.array, access.offset), (first - packed.begin()) / words),
-              joined_words({first, first + words}));
+        const std::string to =
+            format("(({}){} + {})", pointer, address(access.array, access.offset), (first - packed.begin()) / words);
+        write(0, out.expand(spelling, {to, joined_words({first, first + words})}, dtype));
       }
       return;
     }
@@ -268,8 +270,9 @@ class KernelEmitter final : public Emitter<Lanes> {
     const bool bytewise = access.array->flag(ir::kByteStrides);
     for (int lane = 0; lane < access.type.lanes; ++lane) {
       for (int byte = 0; byte < (bytewise ? bytes_of(dtype) : 1); ++byte) {
-        write(lane, element(access, offsets, lane, byte),
-              bytewise ? format("(u8)({} >> {})", out.bits_of(stored[lane], dtype), 8 * byte) : stored[lane]);
+        const std::string part =
+            bytewise ? format("(u8)({} >> {})", out.bits_of(stored[lane], dtype), 8 * byte) : stored[lane];
+        write(lane, element(access, offsets, lane, byte) + " = " + part);
       }
     }
   }
