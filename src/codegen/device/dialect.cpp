@@ -93,6 +93,8 @@ __device__ inline void store4(uint4* to, uint4 v) {
     {"bits_of.f64", "(u64)__double_as_longlong($0)"},
     {"from_bits.f32", "__uint_as_float($0)"},
     {"from_bits.f64", "__longlong_as_double($0)"},
+    // The library's can round the largest float up to infinity.
+    {"hypot.f64", "fabs($1) < fabs($0) * 0x1p-30 ? fabs($0) : fabs($0) < fabs($1) * 0x1p-30 ? fabs($1) : hypot($*)"},
     {"warp_xor", "__shfl_xor_sync(0xffffffffu, $0, $1)"},
     {"atomic.exchange", "atomicExch(($u*)$0, ($u)$1)"},
     {"atomic.add", "atomicAdd(($u*)$0, ($u)$1)"},
