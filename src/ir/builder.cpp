@@ -187,7 +187,9 @@ Op* Builder::assume(Op* value, Range range) { return make(Kind::Assume, value->t
 bool Builder::decide(Op* condition) {
   const std::optional<Constant> value = hint(context(), condition);
   if (!value) throw InternalError("a decision depends on a value that is not known at launch");
-  make(Kind::Guard, {}, {value->bits != 0 ? condition : invert(condition)});
+  if (const Op* guard = make(Kind::Guard, {}, {value->bits != 0 ? condition : invert(condition)})) {
+    last_guard = guard->operands[0];
+  }
   return value->bits != 0;
 }
 
@@ -256,6 +258,7 @@ void Builder::combine_into(Kind combiner, Op* array, Op* value, const Ops& subsc
 }
 
 Op* Builder::begin(Kind kind, Type type, Ops operands, Attributes attrs) {
+  if (kind == Kind::For && attrs.text.empty()) attrs.text = loop_name;
   Op* op = create(kind, type, std::move(operands), std::move(attrs), block());
   for (int region = 0; region < info(kind).regions; ++region) op->regions.push_back(function_->new_block(op, &block()));
   for (const Range& range : argument_ranges(*op)) {

@@ -20,6 +20,8 @@ class Builder {
   int depth() const { return block().depth; }
 
   const Source* source = nullptr;  // Given to each new operation.
+  std::string_view loop_name;      // Given to each new For that has none.
+  const Op* last_guard = nullptr;  // The condition that decide() guarded last.
 
   // Any operation without regions.
   Op* make(Kind kind, Type type, Ops operands, Attributes attrs = {});

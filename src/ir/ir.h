@@ -191,12 +191,15 @@ struct Argument {
   std::vector<int64_t> strides;  // In bytes.
 };
 
+struct Remarks;
+
 // What all the stages of one compilation share.
 struct Context {
   std::string name;
   std::vector<Argument> arguments;  // Their values steer specialisation; guards record what was relied on.
   bool reorder = true;              // Whether floating-point arithmetic may be reordered and fused.
   std::deque<Source> sources;
+  Remarks* remarks = nullptr;  // Where passes say what they decide, if anyone listens.
 };
 
 enum class Stage : uint8_t {

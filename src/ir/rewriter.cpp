@@ -4,6 +4,18 @@
 
 namespace tilery::ir {
 
+Origin::Origin(Builder& builder, const Op* old)
+    : builder_(builder),
+      source_(std::exchange(builder.source, old->source)),
+      loop_name_(std::exchange(builder.loop_name, old->is(Kind::For) || old->is(Kind::Tile)
+                                                      ? std::string_view(old->attrs.text)
+                                                      : std::string_view())) {}
+
+Origin::~Origin() {
+  builder_.source = source_;
+  builder_.loop_name = loop_name_;
+}
+
 Rewriter::Rewriter(const Function& old, Stage stage)
     : old_function(old), new_function(old.context, stage), b(new_function), values_(old.op_count()) {}
 
@@ -35,10 +47,8 @@ void Rewriter::start_block(const Block& old, const Ops& args) {
 }
 
 void Rewriter::emit(Op* old) {
-  const Source* outer = std::exchange(b.source, old->source);
-  Op* value = rewrite(old);
-  bind(old, value);
-  b.source = outer;
+  const Origin origin(b, old);
+  bind(old, rewrite(old));
 }
 
 Ops Rewriter::inline_block(const Block& old, const Ops& args) {

@@ -7,6 +7,20 @@
 
 namespace tilery::ir {
 
+// While one of these lives, new operations come from an old one's place in the source, and new loops take its name.
+class Origin {
+ public:
+  Origin(Builder& builder, const Op* old);
+  ~Origin();
+  Origin(const Origin&) = delete;
+  Origin& operator=(const Origin&) = delete;
+
+ private:
+  Builder& builder_;
+  const Source* source_;
+  std::string_view loop_name_;
+};
+
 class Rewriter {
  public:
   explicit Rewriter(const Function& old) : Rewriter(old, old.stage) {}

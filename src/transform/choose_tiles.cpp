@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/remarks.h"
 #include "transform/fusion_plan.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -47,12 +48,14 @@ class TileChooser : public Rewriter {
     if (!is_tile(old)) return copy(old);
     Op* extent = map(old->operands[0]);
     if (whole_ || (allow_whole_ && tiles_open_ == 0 && can_be_whole(old))) {
+      remark(b, Verdict::Tiled, old, "one tile covers it, and the whole-array operations are tiled for the target");
       const bool outer = std::exchange(whole_, true);
       if (b.decide(b.lt(b.index(0), extent))) inline_block(old->body(), {b.index(0), extent});
       whole_ = outer;
       return nullptr;
     }
     const int64_t size = old->attrs.count > 0 ? old->attrs.count : default_size(old);
+    remark(b, Verdict::Tiled, old, "tiles of {}{}", size, old->attrs.count > 0 ? ", as pinned" : "");
     ++tiles_open_;
     b.loop(b.ceil_div(extent, size), old->attrs.mode, [&](Op* tile) {
       Op* begin = b.mul(tile, size);
@@ -103,8 +106,10 @@ bool has_large_temporary(const Function& function) {
 }  // namespace
 
 Function choose_tiles(const Function& function, const Target& target) {
+  const Tentative attempt(*function.context);
   Function whole = TileChooser(function, true).run();
   if (!any_op(function.body(), is_tile) || !has_large_temporary(promote_arrays(whole, target))) return whole;
+  attempt.retract();
   return TileChooser(function, false).run();
 }
 

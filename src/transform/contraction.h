@@ -30,6 +30,8 @@ class ContractionNest {
   // Whether the operands or the epilogue hold a Check or Subscript.
   bool can_fail() const;
 
+  const ir::Op* contract() const { return contract_; }
+
   ir::Ops batch;
   ir::Op* rows = nullptr;
   ir::Op* columns = nullptr;  // The innermost loop's: the result is usually contiguous along it.

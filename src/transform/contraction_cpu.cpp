@@ -2,6 +2,7 @@
 // the second-level cache, then takes a strip of rows at a time, packed for the first, against every panel.
 #include <algorithm>
 
+#include "ir/remarks.h"
 #include "transform/contraction.h"
 
 namespace tilery::transform {
@@ -47,6 +48,9 @@ class VectorProduct {
   void build() {
     constexpr int64_t kMostStrips = 96;
     constexpr int64_t kFewestStrips = 8;  // That repay the packing of the panels.
+    remark(b, Verdict::Tiled, product_.contract(), "{} x {} sums in registers, from packed blocks of up to {} x {}",
+           tiling_.rows, tiling_.panel(), tiling_.depth, tiling_.columns);
+    remark(b, Verdict::Vectorised, product_.contract(), "{} lanes along its columns", tiling_.lanes);
     Op* one = b.index(1);
     block_columns_ = even_block(b, product_.columns, one, tiling_.columns, tiling_.panel());
     Op* column_blocks = b.ceil_div(product_.columns, block_columns_);

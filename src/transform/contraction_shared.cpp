@@ -1,6 +1,7 @@
 // A group computes one square tile of the result, a slab of the depth at a time through shared memory. Each thread
 // keeps a small square of sums, spread out so that neighbouring threads hold neighbouring columns.
 
+#include "ir/remarks.h"
 #include "transform/contraction.h"
 
 namespace tilery::transform {
@@ -23,6 +24,8 @@ class SharedProduct {
         tile_(side_ * kSumsPerSide) {}
 
   void build() {
+    remark(b, Verdict::Tiled, product_.contract(), "{0} x {0} per group, through shared memory, {1} deep", tile_,
+           kSlab);
     Ops extents = product_.batch;
     extents.push_back(b.ceil_div(product_.rows, tile_));
     extents.push_back(b.ceil_div(product_.columns, tile_));

@@ -5,6 +5,7 @@
 
 #include "analysis/varying.h"
 #include "ir/fold.h"
+#include "ir/remarks.h"
 #include "transform/lane_choice.h"
 
 namespace tilery::transform {
@@ -194,6 +195,8 @@ void DeviceKernel::run_nest(Op* loop) {
   }
   Pieces pieces(rewriter_, nest, length);
   if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), length)) pieces.assume_whole();
+  for (const Op* axis : nest.loops)
+    remark(b, Verdict::Parallel, axis, "on the device, {} thread{} for each iteration", team_, team_ == 1 ? "" : "s");
   launch(pieces.count(), [&](Op* piece) { pieces.run(piece, {.count = length, .mode = Mode::Lanes}); });
 }
 
@@ -248,6 +251,7 @@ int64_t DeviceKernel::steps_for(Op* pieces) {
 
 void DeviceKernel::share_out(Op* loop) {
   const Nest nest(loop);
+  for (const Op* axis : nest.loops) remark(b, Verdict::Parallel, axis, "shared among a team of {} threads", team_);
   const std::vector<Accumulator> accumulators = accumulators_of(loop);
   for (const auto& [var, combiner] : accumulators)
     partial_sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));

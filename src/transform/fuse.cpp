@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/fold.h"
+#include "ir/remarks.h"
 #include "transform/fusion_plan.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -62,6 +63,7 @@ class Fuser : public Rewriter {
     if (!block || !block->open) {
       const Builder::Outside outside(b, depth_for(indices));
       value = element(tensor, indices);
+      remark(b, Verdict::Fused, tensor, "computed where it is used");
       block = &b.block();
     }
     return value;
@@ -86,6 +88,7 @@ class Fuser : public Rewriter {
   }
 
   Op* materialise(const Op* tensor) {
+    if (tensor->attrs.space != Space::Output) remark(b, Verdict::Temporary, tensor, "{}", plan_.obstacle(tensor));
     const std::vector<size_t> order = plan_.loop_order(tensor);
     Ops operands = map(tensor->operands);
     Ops ordered;

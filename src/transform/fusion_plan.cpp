@@ -99,7 +99,8 @@ class FusionPlanner {
     plan_.inlined_.clear();
     for (auto op = statements_.rbegin(); op != statements_.rend(); ++op) {
       const std::vector<Site> sites = std::move(sites_[*op]);
-      if ((*op)->type.form != Form::Tensor || !worth_inlining(*op, sites) || !safe_to_inline(*op, sites)) {
+      if (const char* obstacle = obstacle_to_inlining(*op, sites)) {
+        plan_.obstacles_[*op] = obstacle;
         visit_root(*op);
         continue;
       }
@@ -188,30 +189,44 @@ class FusionPlanner {
     return analysis::Timeline::loop_between(tensor, site.root) != nullptr;
   }
 
-  bool worth_inlining(const Op* tensor, const std::vector<Site>& sites) const {
+  // Null if there is none.
+  const char* obstacle_to_inlining(const Op* op, const std::vector<Site>& sites) {
+    if (op->type.form != Form::Tensor) return "it is written to, or each of its elements must be checked";
+    if (const char* cost = cost_of_inlining(op, sites)) return cost;
+    return safe_to_inline(op, sites) ? nullptr : "what it reads may be overwritten before it is used";
+  }
+
+  const char* cost_of_inlining(const Op* tensor, const std::vector<Site>& sites) const {
     const FusionPlan::Profile& profile = plan_.profiles_.at(tensor);
     const bool small = constant_size(tensor) <= kSmallArray;
-    if (sites.empty()) return true;
-    if (sites.size() > kMostSites || profile.across_rows || (small && in_loop(tensor))) return false;
-    if (profile.cost <= kFreeToRepeat || (small && !profile.reads_memory && profile.cost < kDear)) return true;
-    if (std::ranges::any_of(sites, [&](const Site& site) { return is_repeated(tensor, site); })) return false;
+    if (sites.empty()) return nullptr;
+    if (sites.size() > kMostSites) return "it is read in too many places";
+    if (profile.across_rows) return "it reduces across rows, which is quicker for all its elements at once";
+    if (small && in_loop(tensor)) return "it is small enough for registers";
+    if (profile.cost <= kFreeToRepeat || (small && !profile.reads_memory && profile.cost < kDear)) return nullptr;
+    if (std::ranges::any_of(sites, [&](const Site& site) { return is_repeated(tensor, site); })) {
+      return "a loop would compute each element many times";
+    }
     if (profile.contracts) {
       const Site& site = sites[0];
       const bool is_epilogue = (site.root->is(Kind::Tensor) || site.root->is(Kind::Each)) &&
                                site.loops.size() == site.parallel_loops &&
                                site.loops.size() == site.root->operands.size();
-      return sites.size() == 1 && is_epilogue && !product_roots_.contains(site.root);
+      if (sites.size() == 1 && is_epilogue && !product_roots_.contains(site.root)) return nullptr;
+      return "a matrix product fuses only with one elementwise use of it";
     }
     // Loops over one row that want the same elements count once: reuse_rows shares their work.
     int64_t repeats = -1;
     for (auto site = sites.begin(); site != sites.end(); ++site) {
-      if (profile.reduces && roots_without_reductions_.contains(site->root)) return false;
+      if (profile.reduces && roots_without_reductions_.contains(site->root)) {
+        return "a reduction does not fuse into a matrix product";
+      }
       const auto same = [&](const Site& other) {
         return other.root == site->root && other.subscripts == site->subscripts;
       };
       if (std::none_of(sites.begin(), site, same)) ++repeats;
     }
-    return repeats * profile.cost <= kWorthATemporary;
+    return repeats * profile.cost <= kWorthATemporary ? nullptr : "computing it at each use would cost more";
   }
 
   bool safe_to_inline(const Op* tensor, const std::vector<Site>& sites) {

@@ -13,6 +13,8 @@ class FusionPlan {
   explicit FusionPlan(const ir::Function& function);
 
   bool inlines(const ir::Op* tensor) const { return inlined_.contains(tensor); }
+  // Why a tensor is given memory.
+  std::string_view obstacle(const ir::Op* tensor) const { return obstacles_.at(tensor); }
 
   // The axes of a Tensor, Each or Reduce from the outermost loop to the innermost: by falling stride in the example
   // call. Any order is right.
@@ -35,6 +37,7 @@ class FusionPlan {
   const ir::Context& context_;
   std::unordered_map<const ir::Op*, Profile> profiles_;
   std::unordered_set<const ir::Op*> inlined_;
+  std::unordered_map<const ir::Op*, std::string_view> obstacles_;
 
   friend class FusionPlanner;
 };

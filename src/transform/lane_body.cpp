@@ -1,5 +1,7 @@
 #include "transform/lane_body.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -9,6 +11,28 @@
 namespace tilery::transform {
 
 using namespace ir;
+
+std::string summary_of(const LaneLoop& loop, int vectors) {
+  constexpr std::string_view kManners[] = {"broadcast", "in blocks", "in reversed blocks", "interleaved"};
+  std::string text = fmt::format("{} lanes", loop.op->attrs.count);
+  if (vectors > 1) text += fmt::format(", {} vectors a step", vectors);
+  std::vector<std::string> said;
+  walk(loop.op->body(), [&](const Op* op) {
+    if (!is_memory_access(op)) return;
+    const Indexing indexing = loop.accesses.at(op).indexing;
+    std::string_view manner = op->has(kWrites) ? "scattered" : "gathered";
+    if (indexing != Indexing::Pointer) manner = kManners[static_cast<int>(indexing)];
+    if (op->is(Kind::Atomic) || op->flag(kAtomic)) manner = "atomically, lane by lane";
+    if (std::ranges::count(loop.streamed, op) > 0) manner = "streamed past the cache";
+    const Attributes& array = array_of(op)->attrs;
+    const std::string_view unnamed = array.space == Space::Output ? "the result" : "a temporary";
+    std::string part = fmt::format("{} {}", array.text.empty() ? unnamed : array.text, manner);
+    if (std::ranges::count(said, part) > 0) return;
+    text += (said.empty() ? "; " : ", ") + part;
+    said.push_back(std::move(part));
+  });
+  return text;
+}
 
 LaneBody::LaneBody(Rewriter& rewriter, const Target& target, const LaneLoop& loop, int lanes, Op* first, Op* mask,
                    const std::unordered_map<const Op*, Op*>& sums)

@@ -18,6 +18,9 @@ struct LaneLoop {
   std::vector<const ir::Op*> streamed;  // Stores that are aligned in the unmasked copy and should bypass the cache.
 };
 
+// For a remark: its lanes, the vectors in a step, and how each array is reached.
+std::string summary_of(const LaneLoop& loop, int vectors);
+
 class LaneBody {
  public:
   // Updates of the loop's accumulators go to `sums`, which have these lanes. `mask` may be null.

@@ -158,6 +158,7 @@ void Pieces::run(Op* piece, const Attributes& loop) const {
   Builder& b = rewriter_.builder();
   const Ops indices = unflatten(b, piece, extents_);
   nest_.enter(rewriter_, indices);
+  const Origin origin(b, nest_.innermost());
   Op* first = b.mul(indices.back(), length_);
   const auto iteration = [&](Op* i) { rewriter_.inline_block(nest_.body(), {b.add(first, i)}); };
   if (length_ == 1) return iteration(b.index(0));

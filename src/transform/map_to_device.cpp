@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/remarks.h"
 #include "transform/device_kernel.h"
 #include "transform/passes.h"
 
@@ -60,7 +61,9 @@ class DeviceMapper : public Rewriter {
   Op* rewrite(Op* old) override {
     if (kernel_) {
       if (const std::optional<Op*> value = kernel_->rewrite(old)) return *value;
-      return is_parallel_loop(old) ? copy(old, {.mode = Mode::Serial}) : copy(old);
+      if (!is_parallel_loop(old)) return copy(old);
+      remark(b, Verdict::Sequential, old, "one device thread runs all of it");
+      return copy(old, {.mode = Mode::Serial});
     }
     if (const auto run = runs_.find(old); run != runs_.end()) run_sequentially(run->second);
     if (const auto done = done_.find(old); done != done_.end()) return done->second;

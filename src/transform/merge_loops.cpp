@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/remarks.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
 
@@ -100,6 +101,8 @@ class LoopMerger : public Rewriter {
   Op* rewrite(Op* old) override {
     const auto group = groups_.find(old);
     if (group == groups_.end()) return sunk_.contains(old) ? nullptr : copy(old);
+    for (const Op* loop : group->second.loops)
+      remark(b, Verdict::Fused, loop, "one of {} loops over the same data that run as one", group->second.loops.size());
     b.loop(map(old->operands[0]), Mode::Parallel, [&](Op* i) {
       for (const Op* loop : group->second.loops) inline_block(loop->body(), {i});
     });

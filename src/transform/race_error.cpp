@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "ir/remarks.h"
+
 namespace tilery::transform {
 namespace {
 
@@ -96,7 +98,37 @@ std::string shown(std::string_view heading, const Op* access) {
   return access->source ? fmt::format("\n{}\n{}", heading, excerpt(*access->source)) : "";
 }
 
+std::string located(const Op* access) {
+  if (!access->source) return "an access";
+  return fmt::format("`{}` (line {})", ir::quoted(*access->source), access->source->line);
+}
+
 }  // namespace
+
+std::string dependence(const Race& race, const ir::Context& context, analysis::AccessMaps& example) {
+  const Op* array = array_of(race.write);
+  const std::string name = name_of(array);
+  if (array != array_of(race.other))
+    return fmt::format("{} and {} overlap in this call", name, name_of(array_of(race.other)));
+  if (array->flag(ir::kSelfOverlap)) return fmt::format("the elements of {} overlap one another in this call", name);
+  if (race.is_regardless_of_subscripts()) {
+    const bool rounds = !context.reorder && race.write->is(Kind::Update) && race.other->is(Kind::Update);
+    return fmt::format("{} carries {} from one iteration to the next{}", located(race.write), name,
+                       rounds ? ", and reorder=False fixes the order" : "");
+  }
+  const ir::Ops index{race.loop->body().args[0]};
+  const std::optional<analysis::Witness> witness =
+      find_witness(example, race.write, race.other, race.loop, {index, index});
+  if (!witness) {
+    return fmt::format("{} may write an element of {} that {} uses in another iteration", located(race.write), name,
+                       located(race.other));
+  }
+  const int64_t distance = witness->indices[1][0] - witness->indices[0][0];
+  return fmt::format("{} writes element [{}] of {}, which {} {} {} iteration{} {}", located(race.write),
+                     fmt::join(witness->element, ", "), name, race.other == race.write ? "it" : located(race.other),
+                     race.other->has(ir::kWrites) ? "writes" : "reads", std::abs(distance),
+                     std::abs(distance) == 1 ? "" : "s", distance > 0 ? "later" : "earlier");
+}
 
 UserError race_error(const Race& race, const ir::Context& context, analysis::AccessMaps& example) {
   const std::string_view heading =

@@ -19,4 +19,7 @@ struct Race {
 // Shows both accesses and, if the maps of the call being compiled prove a collision, its two iterations.
 UserError race_error(const Race& race, const ir::Context& context, analysis::AccessMaps& example);
 
+// For a remark: why the race keeps a `range` loop in order.
+std::string dependence(const Race& race, const ir::Context& context, analysis::AccessMaps& example);
+
 }  // namespace tilery::transform

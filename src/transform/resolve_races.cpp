@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "analysis/collisions.h"
+#include "ir/remarks.h"
 #include "transform/passes.h"
 #include "transform/race_error.h"
 
@@ -12,6 +13,7 @@ using ir::Kind;
 using ir::Mode;
 using ir::Op;
 using ir::Ops;
+using ir::Verdict;
 
 // Whether an access folds a value into an element in a way that gives the same in any order, rounding aside.
 bool accumulates(const Op* access) {
@@ -70,7 +72,11 @@ class RaceResolver : public ir::Rewriter {
  private:
   Op* rewrite(Op* old) override {
     ir::Attributes attrs = old->attrs;
-    if (atomic_.contains(old)) attrs.flags |= ir::kAtomic;
+    if (atomic_.contains(old)) {
+      remark(b, Verdict::Parallel, old, "atomic, since iterations may share an element");
+      attrs.flags |= ir::kAtomic;
+    }
+    if (old->is(Kind::While)) remark(b, Verdict::Sequential, old, "each iteration decides whether there is another");
     if (old->is(Kind::For) || old->is(Kind::Tile)) attrs.mode = mode_of(old);
     return copy(old, std::move(attrs));
   }
@@ -96,11 +102,18 @@ class RaceResolver : public ir::Rewriter {
   }
 
   bool is_same_in_any_order(const Op* loop) {
-    if (any_op(loop->body(), [](const Op* op) { return op->has(ir::kEffect) && !op->is(Kind::While); })) return false;
-    return std::ranges::all_of(suspects(loop), [&](const Race& race) {
+    if (any_op(loop->body(), [](const Op* op) { return op->has(ir::kEffect) && !op->is(Kind::While); })) {
+      remark(b, Verdict::Sequential, loop, "the order of its atomics may show");
+      return false;
+    }
+    const std::vector<Race> races = suspects(loop);
+    const auto held = std::ranges::find_if_not(races, [&](const Race& race) {
       if (array_of(race.write)->is(Kind::Var)) return commute(race.write, race.other) && !order_shows(race.write);
       return !race.is_regardless_of_subscripts() && collision(race).impossible();
     });
+    if (held == races.end()) return true;
+    if (listening(b)) remark(b, Verdict::Sequential, loop, "{}", dependence(*held, b.context(), example()));
+    return false;
   }
 
   Mode make_parallel(const Op* loop) {
@@ -119,6 +132,7 @@ class RaceResolver : public ir::Rewriter {
       harmless.push_back(race);
     }
     if (std::ranges::any_of(accumulations, [&](const Race& race) { return order_shows(race.write); })) {
+      remark(b, Verdict::Sequential, loop, "reorder=False fixes the order of its floating-point accumulations");
       return Mode::Serial;
     }
     for (const Race& race : accumulations) {

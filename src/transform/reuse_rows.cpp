@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/remarks.h"
 #include "transform/device_kernel.h"
 #include "transform/lane_choice.h"
 #include "transform/loops.h"
@@ -40,6 +41,7 @@ class RowReuser : public Rewriter {
   }
 
   Op* keep(const Op* loop) {
+    remark(b, Verdict::Temporary, loop, "keeps one row of values, so that later loops need not find them again");
     Op* extent = map(loop->operands[0]);
     for (const Op* value : kept_by_.at(loop)) rows_[value] = b.alloc(value->dtype(), {extent});
     b.loop(extent, loop->attrs.mode, [&](Op* i) {

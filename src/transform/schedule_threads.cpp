@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/remarks.h"
 #include "transform/lane_choice.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -36,9 +37,18 @@ class ThreadScheduler : public Rewriter {
 
   int lanes_for(const Op* loop) const { return std::max(2, target_.vector_bytes / widest_element(loop)); }
 
+  const char* obstacle_to_lanes(const Op* loop) const {
+    if (in_lanes_) return "the lanes run across a loop around it";
+    if (!can_vectorise(loop)) return "it holds a local array or vector code of its own";
+    if (!wants_lanes(loop, lanes_for(loop))) return "lanes pay better across the loops in it";
+    return only_atomics(loop) ? "most of its work is atomic, which goes lane by lane" : nullptr;
+  }
+
   Attributes schedule_of(const Op* loop) {
-    if (in_lanes_ || !can_vectorise(loop) || !wants_lanes(loop, lanes_for(loop)) || only_atomics(loop))
+    if (const char* obstacle = obstacle_to_lanes(loop)) {
+      remark(b, Verdict::Scalar, loop, "{}", obstacle);
       return {.mode = Mode::Serial};
+    }
     int lanes = lanes_for(loop);
     while (lanes > 2 && loop->operands[0]->range.high <= lanes / 2) lanes /= 2;
     return {.flags = outgrows_cache(loop) ? kStreaming : 0, .count = lanes, .mode = Mode::Lanes};
@@ -77,6 +87,7 @@ class ThreadScheduler : public Rewriter {
   Op* thread(Op* root) {
     const Nest nest(root);
     root_ = root;
+    for (const Op* loop : nest.loops) remark(b, Verdict::Parallel, loop, "shared among the CPU's threads");
     const Op* innermost = nest.innermost();
     const Attributes attrs = schedule_of(innermost);
     const bool straight = !any_op(nest.body(), is_loop);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/remarks.h"
 #include "transform/indexer.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -114,6 +115,8 @@ class SpaceSimplifier : public Rewriter {
       extents.push_back(b.index(1));
     }
     extents.pop_back();
+    if (extents.size() < space.axes.size())
+      remark(b, Verdict::Rearranged, space.axes[0], "{} axes are walked as {}", space.axes.size(), extents.size());
     b.loops(extents, Mode::Array, [&](const Ops& merged) {
       Ops indices(space.axes.size(), b.index(0));
       for (size_t i = 0; i < merged.size(); ++i) indices[last_axes[i]] = merged[i];
@@ -157,6 +160,7 @@ class SpaceSimplifier : public Rewriter {
   }
 
   void walk_at_launch(const IterationSpace& space, const SimplifiedSpace& simplified) {
+    remark(b, Verdict::Rearranged, space.axes[0], "axes are sorted and merged at each launch, by their strides");
     b.loops(Ops{simplified.rows, simplified.columns}, Mode::Array, [&](const Ops& at) {
       const Ops offsets = simplified.indexer.offsets(b, at[0], at[1]);
       for (size_t i = 0; i < offsets.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/fold.h"
+#include "ir/remarks.h"
 #include "transform/lane_choice.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -36,7 +37,10 @@ class ReductionSplitter : public Rewriter {
       return nullptr;
     }
     if (!on_host_ || !(is_parallel_loop(old) || old->is(Kind::Launch))) return copy(old);
-    if (is_parallel_loop(old) && has_few_long_iterations(old)) return copy(old, {.mode = Mode::Serial});
+    if (is_parallel_loop(old) && has_few_long_iterations(old)) {
+      remark(b, Verdict::Sequential, old, "it has few iterations, so the loops in it get the threads");
+      return copy(old, {.mode = Mode::Serial});
+    }
     on_host_ = false;
     if (old->is(Kind::Launch) || !(split_whole(old) || split_columns(old))) copy(old);
     on_host_ = true;
@@ -87,6 +91,7 @@ class ReductionSplitter : public Rewriter {
                            : target_.is_device()                    ? 256
                                                                     : 64;
     if (holds(b, b.le(b.product(map(nest.extents())), b.index(length)))) return false;
+    remark(b, Verdict::Rearranged, loop, "pieces of {} are reduced apart, then combined in a fixed order", length);
     const Pieces pieces(*this, nest, length);
     const Ops partials = allocate_partials(accumulators, pieces.count());
     b.loop(pieces.count(), Mode::Parallel, [&](Op* piece) {
@@ -123,6 +128,7 @@ class ReductionSplitter : public Rewriter {
     const int64_t band = band_height(nest, reduction, results);
     if (band == 0 || !b.decide(b.lt(b.index(2 * band), rows))) return false;
 
+    remark(b, Verdict::Tiled, reduction, "bands of {} are reduced apart, then combined in a fixed order", band);
     Op* bands = b.ceil_div(rows, band);
     const Ops partials = allocate_partials(accumulators, b.mul(bands, results));
     const auto each_result = [&](const std::function<void(Op*)>& instead) {

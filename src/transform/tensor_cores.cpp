@@ -12,6 +12,7 @@
 //       1 3                1               1
 #include <utility>
 
+#include "ir/remarks.h"
 #include "transform/contraction.h"
 
 namespace tilery::transform {
@@ -357,6 +358,8 @@ bool lower_on_tensor_cores(Rewriter& rewriter, const ContractionNest& product, c
   const Placement left = placement_of(b, product, true);
   const Placement right = placement_of(b, product, false);
   const Tiling tiling = choose_tiling(b, product, target, left.copyable && right.copyable);
+  remark(b, Verdict::Tiled, product.contract(), "{} x {} per group on tensor cores, {} deep, in {} stages", tiling.rows,
+         tiling.columns, kSlab, tiling.stages);
   const auto divides = [&](int size, Op* extent) { return b.eq(b.mod(extent, size), b.index(0)); };
   const bool whole =
       holds(b, b.both(b.both(divides(tiling.rows, product.rows), divides(tiling.columns, product.columns)),

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/remarks.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
 
@@ -61,6 +62,7 @@ class Unroller : public Rewriter {
     }
     const std::optional<int64_t> extent = old->is(Kind::For) ? constant_of(map(old->operands[0])) : std::nullopt;
     if (!extent || !worth_unrolling(old, *extent)) return copy(old);
+    remark(b, Verdict::Rearranged, old, "unrolled {} times", *extent);
     for (int64_t i = 0; i < *extent; ++i) inline_block(old->body(), {b.index(i)});
     return nullptr;
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/fold.h"
+#include "ir/remarks.h"
 #include "transform/lane_body.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -56,6 +57,7 @@ class Vectoriser : public Rewriter {
     Op* left = b.assume(b.mod(b.sub(extent, head), wide), {0, wide - 1});
 
     const Sums sums = new_sums(lanes);
+    if (listening(b)) remark(b, Verdict::Vectorised, old, "{}", summary_of(loop, wide / lanes));
     main_loop(loop, wide, head, steps, sums);
     loop.streamed.clear();
     // One copy of the body serves both ends: first the tail, then the head.
