@@ -97,6 +97,7 @@ void bind_leaves(nb::module_& module) {
       .def_prop_ro("dtype", [](const ir::Argument& argument) { return std::string(info(argument.dtype).name); })
       .def_prop_ro("shape", [](const ir::Argument& argument) { return tuple_of(argument.shape); })
       .def_prop_ro("strides", [](const ir::Argument& argument) { return tuple_of(argument.strides); });
+  module.def("has_torch_shortcuts", torch::has_shortcuts);
   module.def("describe", describe, nb::arg("value").none(), "An Argument, or None for a compile-time value.");
 }
 

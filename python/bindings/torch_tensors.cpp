@@ -6,6 +6,7 @@
 
 #include "dlpack.h"
 #include "support/error.h"
+#include "torch_shortcuts.h"
 
 namespace tilery::python::torch {
 namespace {
@@ -29,6 +30,7 @@ const dlpack::Exchange* exchange_of(nb::handle tensor_type) {
 
 struct Torch {
   nb::object module;
+  std::optional<Shortcuts> shortcuts;
   nb::object tensor_type = module.attr("Tensor");
   nb::object parameter_type = module.attr("nn").attr("Parameter");
   const dlpack::Exchange* exchange = exchange_of(tensor_type);
@@ -40,7 +42,9 @@ struct Torch {
   nb::object is_neg = tensor_type.attr("is_neg");
   nb::object increment_version = module.attr("_C").attr("_increment_version");
   nb::object forward_mode = module.attr("autograd").attr("forward_ad");
+  nb::object forward_globals = forward_mode.attr("__dict__");
   nb::object current_level = interned("_current_level");
+  nb::object no_level = nb::int_(-1);
   nb::object requires_grad = interned("requires_grad");
   std::array<nb::object, std::size(kDTypes)> dtypes;
 
@@ -60,12 +64,32 @@ bool is_tensor(nb::handle object) {
   const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
   const nb::object type = module ? nb::getattr(module, "Tensor", nb::none()) : nb::none();
   if (!type.is_type() || !PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()))) return false;
-  library = new Torch{nb::borrow(module)};
+  library = new Torch{nb::borrow(module), Shortcuts::find(object)};
   return true;
 }
 
 [[noreturn]] void refuse(const std::string& message) { throw UserError(ErrorKind::TypeError, message); }
 
+// Conjugation is lazy too, but only of complex tensors, whose dtype is refused.
+dlpack::Tensor read_through_python(nb::handle tensor) {
+  dlpack::Tensor described{};
+  if (library->exchange->view(tensor.ptr(), &described) != 0) {
+    const std::string reason = text_of(nb::python_error().value());
+    refuse(
+        fmt::format("this tensor is not strided memory that a kernel can read ({}). Pass a dense tensor on the CPU "
+                    "or a CUDA device, such as x.to_dense().",
+                    reason.substr(0, reason.find('\n'))));
+  }
+  if (nb::getattr(tensor, library->requires_grad).is(Py_True) && library->is_grad_enabled().is(Py_True)) {
+    throw UserError(ErrorKind::RuntimeError,
+                    "a tensor requires grad, and a kernel would cut it from the graph. Pass x.detach(), or call the "
+                    "kernel under torch.no_grad() or inside a torch.autograd.Function.");
+  }
+  if (library->is_neg(tensor).is(Py_True)) refuse("this tensor's negation is still pending. Pass x.resolve_neg().");
+  return described;
+}
+
+// Throws unless the memory is all that there is to the tensor.
 dlpack::Tensor memory_of(nb::handle tensor) {
   if (!tensor.type().is(library->tensor_type) && !tensor.type().is(library->parameter_type)) {
     refuse(
@@ -74,30 +98,16 @@ dlpack::Tensor memory_of(nb::handle tensor) {
                     class_name(tensor)));
   }
   dlpack::Tensor described{};
-  if (library->exchange->view(tensor.ptr(), &described) != 0) {
-    const nb::python_error cause;
-    const std::string reason = text_of(cause.value());
-    refuse(
-        fmt::format("this tensor is not strided memory that a kernel can read ({}). Pass a dense tensor on the CPU "
-                    "or a CUDA device, such as x.to_dense().",
-                    reason.substr(0, reason.find('\n'))));
-  }
+  if (!library->shortcuts || !library->shortcuts->read_ordinary(tensor, described))
+    described = read_through_python(tensor);
   described.data = static_cast<char*>(described.data) + described.byte_offset;
   return described;
 }
 
-// Conjugation is lazy too, but only of complex tensors, whose dtype is refused.
-void check_nothing_is_lost(nb::handle tensor) {
-  if (nb::getattr(tensor, library->requires_grad).is(Py_True) && library->is_grad_enabled().is(Py_True)) {
-    throw UserError(ErrorKind::RuntimeError,
-                    "a tensor requires grad, and a kernel would cut it from the graph. Pass x.detach(), or call the "
-                    "kernel under torch.no_grad() or inside a torch.autograd.Function.");
-  }
-  if (nb::cast<int>(nb::getattr(library->forward_mode, library->current_level)) >= 0 &&
-      !library->forward_mode.attr("unpack_dual")(tensor).attr("tangent").is_none()) {
-    throw UserError(ErrorKind::RuntimeError, "a tensor has a tangent, which a kernel would drop. Pass x.detach().");
-  }
-  if (library->is_neg(tensor).is(Py_True)) refuse("this tensor's negation is still pending. Pass x.resolve_neg().");
+bool has_tangent(nb::handle tensor) {
+  if (library->no_level.is(PyDict_GetItemWithError(library->forward_globals.ptr(), library->current_level.ptr())))
+    return false;
+  return !library->forward_mode.attr("unpack_dual")(tensor).attr("tangent").is_none();
 }
 
 nb::tuple element_strides(const View& view) {
@@ -143,7 +153,9 @@ bool read_tensor(nb::handle object, Leaf& leaf) {
     leaf.strides[axis] = tensor.strides[axis] * bytes_of(*dtype);
   }
   if (!leaf.data && footprint(leaf.layout()).end != 0) refuse("this tensor has no memory. Pass x.clone().");
-  check_nothing_is_lost(object);
+  if (has_tangent(object)) {
+    throw UserError(ErrorKind::RuntimeError, "a tensor has a tangent, which a kernel would drop. Pass x.detach().");
+  }
   return true;
 }
 
@@ -153,7 +165,15 @@ void* current_stream(int device) {
   return stream;
 }
 
-void mark_written(nb::handle tensor) { library->increment_version(nb::make_tuple(tensor)); }
+void mark_written(nb::handle tensor) {
+  if (library->shortcuts) {
+    library->shortcuts->bump_version(tensor);
+  } else {
+    library->increment_version(nb::make_tuple(tensor));
+  }
+}
+
+bool has_shortcuts() { return library && library->shortcuts; }
 
 nb::object recipe_for(const View& view) {
   return nb::make_tuple(tuple_of(view.shape), element_strides(view), library->dtype(view.dtype));

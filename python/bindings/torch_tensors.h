@@ -7,6 +7,9 @@ namespace tilery::python::torch {
 
 bool read_tensor(nb::handle object, Leaf& leaf);
 
+// Whether tensors are read by calling libtorch directly, which is quicker.
+bool has_shortcuts();
+
 // The rest need a tensor to have been read.
 void* current_stream(int device);
 

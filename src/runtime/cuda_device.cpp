@@ -191,11 +191,13 @@ void Device::give_back(FailureRecord record) {
 
 FailureRecord Device::deferred_record(const std::shared_ptr<const Interface>& interface) {
   const std::scoped_lock lock(mutex_);
+  defers_any_ = true;
   const auto found = std::ranges::find(deferred_, interface, &Deferred::interface);
   return found != deferred_.end() ? found->record : deferred_.emplace_back(Deferred{new_record(), interface}).record;
 }
 
 bool Device::has_deferred_error() {
+  if (!defers_any_.load(std::memory_order_relaxed)) return false;
   const std::scoped_lock lock(mutex_);
   return std::ranges::any_of(deferred_, has_failed, &Deferred::record);
 }

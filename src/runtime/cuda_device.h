@@ -1,6 +1,7 @@
 // The CUDA driver's library, declared here so that building needs no toolkit, and the devices that have been opened.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -111,6 +112,7 @@ class Device {
   std::unordered_map<std::string, Handle> modules_;
   std::vector<FailureRecord> spare_records_;
   std::vector<Deferred> deferred_;
+  std::atomic<bool> defers_any_ = false;  // Spares most calls the lock.
 };
 
 // Makes a device's context this thread's, for as long as it lives.

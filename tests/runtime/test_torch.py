@@ -80,6 +80,23 @@ def test_a_graph_is_never_cut_silently():
         add(forward_ad.make_dual(torch.ones(3), torch.ones(3)), 1)
 
 
+def test_a_version_of_torch_whose_insides_differ_is_reached_through_python(run_script):
+    run_script("""
+        import torch
+        torch.Tensor._cdata = None
+        del torch._C._dynamo.guards._empty_strided_cpu
+
+        @ty.kernel
+        def double(x):
+            x *= 2
+            return x + 1
+
+        x = torch.ones(3)
+        assert (double(x).tolist(), x.tolist(), x._version) == ([3] * 3, [2] * 3, 1)
+        assert not ty._core.has_torch_shortcuts()
+    """)
+
+
 class Tagged(torch.Tensor):
     pass
 
