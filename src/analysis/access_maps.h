@@ -22,6 +22,9 @@ class AccessMaps {
   // the conditions that it stands under and, unless it is pure and may move, the checks before it.
   Set before(const ir::Op* op, const Set& subject);
 
+  // The bounds of the loops around a block, and the conditions that it stands under.
+  Set domain(const ir::Block& block);
+
   // Where a Check or Subscript fails.
   Set failing(const ir::Op* check);
 
@@ -45,7 +48,6 @@ class AccessMaps {
   };
 
   void visit(const ir::Block& block, const Passed* passed);
-  Set domain(const ir::Block& block);
   Set passing(const ir::Op* check);
   Set with_passed(Set known, const Passed* passed);
 

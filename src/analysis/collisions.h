@@ -1,8 +1,7 @@
 // Two accesses touching one element, in the same or in different iterations.
 #pragma once
 
-#include "analysis/access_maps.h"
-#include "analysis/event.h"
+#include "analysis/pair.h"
 
 namespace tilery::analysis {
 
@@ -19,11 +18,6 @@ Event collision(AccessMaps& maps, const ir::Op* first, const ir::Op* second, con
 
 // Whether a look at the subscripts, without isl, rules that out.
 bool plainly_apart(const ir::Op* first, const ir::Op* second, const ir::Op* loop);
-
-struct Witness {
-  std::vector<int64_t> indices[2];  // For each access, the values of the indices that were asked for.
-  std::vector<int64_t> element;
-};
 
 // Whether a collision may depend on data, or on arithmetic that is not affine in the call being compiled.
 bool depends_on_unknowns(AccessMaps& example, const ir::Op* first, const ir::Op* second);

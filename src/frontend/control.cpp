@@ -20,7 +20,10 @@ Steps make_steps(Emitter& e, const Value& start, const Value& stop, const Value&
 }
 
 Value begin_for(Emitter& e, const Steps& steps, ir::Mode mode, const std::string& name) {
-  const Op* loop = e.b.begin(Kind::For, {}, {steps.count}, {.mode = mode, .text = name});
+  const std::optional<int64_t> step = constant_of(steps.step);
+  const bool has_start = step && (step != 1 || !is_constant(steps.start, 0));
+  const Op* loop = e.b.begin(Kind::For, {}, has_start ? Ops{steps.count, steps.start} : Ops{steps.count},
+                             {.bits = has_start ? *step : 0, .mode = mode, .text = name});
   return python_number(steps.at(e.b, loop->body().args[0]));
 }
 

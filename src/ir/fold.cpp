@@ -305,6 +305,7 @@ std::vector<Range> argument_ranges(const Op& op) {
   if (op.is(Kind::Tasks)) return {below(op.operands[0]), {0, op.operands[0]->range.high}};
   if (op.is(Kind::Launch)) return {below(op.operands[0]), {0, op.attrs.count - 1}};
   if (op.is(Kind::If)) return ranges;
+  if (op.is(Kind::For) && !op.operands.empty()) return {below(op.operands[0])};
   for (const Op* extent : op.operands) ranges.push_back(below(extent));
   return ranges;
 }

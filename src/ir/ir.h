@@ -92,7 +92,13 @@ enum Flag : uint16_t {
   kAligned = 32,      // Param: element zero is aligned to 16 bytes. LoadLanes, StoreLanes: the access is aligned to its
                       // size, or to 16 bytes on a device and 64 on a CPU if it is larger.
   kStreaming = 64,    // StoreLanes: bypasses the cache. Needs kAligned.
-  kApproximate = 128  // Div, Sqrt or a library function: the result is only kept in 16 bits.
+  kApproximate = 128,  // Div, Sqrt or a library function: the result is only kept in 16 bits.
+
+  // What the user's schedule has settled, and automatic choices must respect.
+  kScheduled = 1 << 12,  // For, Tile: its nest keeps its shape. Alloc: it keeps its memory and layout.
+  kOnThreads = 1 << 13,  // For: its iterations go to the CPU's threads, or to all of a device's.
+  kOnGroups = 1 << 14,   // For: the same, but a whole group of device threads runs each.
+  kOnLanes = 1 << 15,    // For: its iterations go to `count` vector lanes, or threads of a group; zero is any number.
 };
 
 // What is known of an index: low <= it <= high, and it is a multiple of a power of two.
@@ -270,6 +276,10 @@ bool is_access(const Op* op);
 std::span<Op* const> subscripts_of(const Op* access);
 std::span<Op* const> shape_of(const Op* array);
 std::span<Op* const> strides_of(const Op* array);  // Of a Param or Alloc.
+
+// A For's variable is start_of + step_of * index. The start is null if it is zero.
+inline Op* start_of(const Op* loop) { return loop->operands.size() > 1 ? loop->operands[1] : nullptr; }
+inline int64_t step_of(const Op* loop) { return start_of(loop) ? loop->attrs.bits : 1; }
 
 bool may_alias(const Op* array, const Op* other);
 inline bool is_parallel(Mode mode) { return mode != Mode::Serial && mode != Mode::Unrolled; }

@@ -232,6 +232,8 @@ class Verifier {
         return;
       case Kind::Each: return check_region(body, op.operands.size(), 0);
       case Kind::For:
+        require(op.operands.size() == 1 || (op.operands.size() == 2 && function_.stage < Stage::Flat),
+                "has the wrong number of operands");
         require(function_.stage < Stage::Lane || !is_parallel(op.attrs.mode), "must be serial at the lane stage");
         require(op.attrs.mode != Mode::Unrolled || op.operands[0]->is(Kind::Const), "needs a constant extent");
         return check_region(body, 1, 0);

@@ -22,6 +22,7 @@ class Flattener : public Rewriter {
     }
     if (old->is(Kind::Alloc)) return allocate(old);
     if (old->is(Kind::Subscript)) return check_subscript(old);
+    if (old->is(Kind::For) && start_of(old)) return without_start(old);
     if (!is_memory_access(old)) return copy(old);
     const std::span<Op* const> subscripts = subscripts_of(old);
     const Ops& strides = strides_.at(array_of(old));
@@ -31,6 +32,13 @@ class Flattener : public Rewriter {
     Ops operands = map(std::span(old->operands).first(old->operands.size() - subscripts.size()));
     operands.push_back(offset);
     return b.make(old->kind, old->type, operands, old->attrs);
+  }
+
+  Op* without_start(const Op* loop) {
+    Attributes attrs = loop->attrs;
+    attrs.bits = 0;
+    inline_block(loop->body(), b.begin(Kind::For, {}, {map(loop->operands[0])}, std::move(attrs))->body().args);
+    return b.end();
   }
 
   // A view that runs backwards or takes every second to fourth element can still be moved in blocks.

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "analysis/collisions.h"
+#include "analysis/dependences.h"
 #include "ir/remarks.h"
 #include "transform/passes.h"
 #include "transform/race_error.h"
@@ -15,17 +16,11 @@ using ir::Op;
 using ir::Ops;
 using ir::Verdict;
 
-// Whether an access folds a value into an element in a way that gives the same in any order, rounding aside.
-bool accumulates(const Op* access) {
-  const Kind combiner = access->attrs.combiner;
-  return combiner == Kind::Lesser || combiner == Kind::Greater || (info(combiner).traits & ir::kCommutes) != 0;
-}
-
 // Whether two accesses may share an element as long as both are atomic.
 bool commute(const Op* first, const Op* second) {
   if (array_of(first)->dtype() != array_of(second)->dtype()) return false;
   if (first->is(Kind::Atomic) && second->is(Kind::Atomic)) return true;
-  return accumulates(first) && first->attrs.combiner == second->attrs.combiner;
+  return analysis::accumulate_alike(first, second);
 }
 
 bool touch_alike(const Op* first, const Op* second) {
