@@ -10,6 +10,7 @@ export CCACHE_NOHASHDIR := 1
 LLVM = $(shell tools/setup.sh llvm-version)
 TOOLCHAIN = -DCMAKE_C_COMPILER=clang-$(LLVM) -DCMAKE_CXX_COMPILER=clang++-$(LLVM) \
   -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD -DLLVM_DIR=/usr/lib/llvm-$(LLVM)/lib/cmake/llvm
+# The time of a call, first or warm, is LLVM's or the kernel's: -O2 measures the same, and builds slower.
 OPTIMISE ?= -O1
 JOBS ?= $(shell nproc)
 
