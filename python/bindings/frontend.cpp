@@ -103,7 +103,7 @@ void raise_unless(Emitter& e, const Value& condition, ErrorKind kind, nb::handle
 }
 
 Value make_array(Emitter& e, nb::handle object, std::optional<DType> dtype) {
-  const Value value = to_value(e, object, dtype);
+  Value value = to_value(e, object, dtype);
   if (value.is_array() && !nb::isinstance<Value>(object)) return value;
   return as_array(e, astype(e, value, dtype.value_or(result_type({value}))));
 }
@@ -186,12 +186,7 @@ void bind_numpy(Methods& def) {
       "empty", +[](Emitter& e, const Ops& shape, DType dtype, const std::optional<Value>& like) {
         return empty(e, shape, dtype, like ? spacing_of({*like}) : std::vector<int64_t>{});
       });
-  def(
-      "broadcast_to", +[](Emitter& e, const Value& value, const Ops& shape) {
-        Value view = broadcast_to(e, as_array(e, value), shape);
-        view.read_only = true;
-        return view;
-      });
+  def("broadcast_to", broadcast_view);
   def("full", full)("arange", arange)("linspace", linspace)("eye", eye)("stack", stack)("reshape", reshape)("astype",
                                                                                                             astype);
   def("transpose", transpose)("swap_axes", swap_axes)("expand_dims", expand_dims)("flip", flip);

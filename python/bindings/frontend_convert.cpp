@@ -38,7 +38,8 @@ Value to_value(Emitter& e, nb::handle object, std::optional<DType> dtype) {
     return stack(e, parts, 0, dtype);
   }
   if (nb::isinstance<Tile>(object)) e.refuse("a tile is not a number; use its .index, .begin, .end or .size");
-  e.refuse(std::string("expected a real number or an array here, not ") + nb::inst_name(object).c_str());
+  const nb::object described = nb::module_::import_("tilery._trace.values").attr("describe_type")(object);
+  e.refuse("expected a real number or an array here, not " + nb::cast<std::string>(described));
 }
 
 Values to_values(Emitter& e, nb::handle objects) {

@@ -5,6 +5,7 @@
 
 #include "frontend/control.h"
 #include "frontend/dtypes.h"
+#include "frontend/python_numbers.h"
 #include "frontend/views.h"
 
 namespace tilery::frontend {
@@ -63,6 +64,7 @@ Op* count_steps(Emitter& e, Op* distance, Op* step) {
 
 Value arange(Emitter& e, const Value& start, const Value& stop, const Value& step, std::optional<DType> dtype) {
   ir::Builder& b = e.b;
+  e.check(python_bool(e, step).scalar, ErrorKind::ZeroDivisionError, Message("the step of np.arange is zero"));
   if (!is_float(result_type({start, stop, step}))) {
     const Steps steps = make_steps(e, start, stop, step);
     const DType type = dtype.value_or(DType::I64);
@@ -70,7 +72,6 @@ Value arange(Emitter& e, const Value& start, const Value& stop, const Value& ste
   }
   Op* first = as_double(e, start);
   Op* stride = as_double(e, step);
-  e.check(truth(b, stride), ErrorKind::ZeroDivisionError, Message("the step of np.arange is zero"));
   Op* length = b.apply(Kind::Ceil, {b.apply(Kind::Div, {b.sub(as_double(e, stop), first), stride})});
   e.check(b.lt(length, b.real(length->type, 0x1p62)), ErrorKind::ValueError, Message("arange: cannot compute length"));
   Op* count = b.max(b.cast(b.max(length, b.real(length->type, 0)), DType::Index), b.index(0));

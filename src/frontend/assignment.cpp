@@ -49,11 +49,15 @@ void scatter(Emitter& e, const Selection& selection, const Value& value, const W
   e.will_write(selection.view, copies && selection.pickers.empty() ? &value : nullptr);
 }
 
+// NumPy stores a wider scalar into a signed element by way of a Python int, which must fit.
+bool is_stored_by_python(const Selection& selection, DType scalar) {
+  const DType element = selection.view.dtype;
+  return selection.is_element && is_signed(element) && promote(scalar, element) != element;
+}
+
 void assign(Emitter& e, const Selection& selection, const Value& value) {
   const Value& view = selection.view;
-  // NumPy stores its scalars into a signed element by way of a Python int.
-  const bool by_python = selection.is_element && !value.is_array() && is_signed(view.dtype) &&
-                         promote(value.dtype, view.dtype) != view.dtype;
+  const bool by_python = !value.is_array() && is_stored_by_python(selection, value.dtype);
   check_fits(e, by_python && !value.weak ? python_item(e, value) : value, view.dtype);
   scatter(e, selection, value, [&](const Ops& index, Op* element) { e.store(view, index, element); }, true);
 }
@@ -125,7 +129,9 @@ void update_item(Emitter& e, const Value& array, const Items& items, std::string
              ErrorKind::ValueError);
   }
   const auto how = selection.pickers.empty() ? accumulation_in_memory(e, function, view, value) : std::nullopt;
-  if (how) {
+  // An Update wraps where storing the wider sum would raise; a parallel loop cannot do without it.
+  const bool may_raise = is_stored_by_python(selection, result_type({view, value})) && !e.parallel_loop();
+  if (how && !may_raise) {
     if (in_place) require_same_kind(e, result_type({view, value}), view.dtype);
     accumulate(e, selection, *how, value);
     return;
@@ -156,7 +162,7 @@ Value atomic(Emitter& e, const Value& array, const Items& items, std::string_vie
   const auto how =
       accumulation_in_memory(e, function.empty() ? "add" : function, view, numpy_scalar(nullptr, view.dtype));
   if (!how)
-    e.refuse(fmt::format("this atomic is not defined on a {}; use a native-endian array of a type that has it",
+    e.refuse(fmt::format("this atomic is not defined on {}; use a native-endian array of a type that has it",
                          type_name(array)),
              ErrorKind::TypeError);
   require_same_kind(e, result_type({view, value}), view.dtype);

@@ -59,9 +59,9 @@ bool casts_within_kind(DType from, DType to) {
 
 std::string type_name(const Value& value) {
   if (value.weak)
-    return is_float(value.dtype) ? "Python float" : is_integer(value.dtype) ? "Python int" : "Python bool";
-  if (!value.is_array()) return std::string(info(value.dtype).name);
-  return fmt::format("{} array of rank {}", info(value.dtype).name, value.rank());
+    return is_float(value.dtype) ? "a Python float" : is_integer(value.dtype) ? "a Python int" : "a Python bool";
+  const std::string element = fmt::format("{} {}", is_signed(value.dtype) ? "an" : "a", info(value.dtype).name);
+  return value.is_array() ? fmt::format("{} array of rank {}", element, value.rank()) : element;
 }
 
 Op* narrow(ir::Builder& b, Op* element, DType dtype) {
@@ -102,7 +102,7 @@ Value only_element(Emitter& e, const Value& value) {
 
 Op* as_index(Emitter& e, const Value& value, std::string_view what) {
   if (value.rank() > 0 || is_float(value.dtype) || (value.dtype == DType::Bool && !value.weak)) {
-    e.refuse(fmt::format("{} must be an integer, not a {}; convert it with int()", what, type_name(value)),
+    e.refuse(fmt::format("{} must be an integer, not {}; convert it with int()", what, type_name(value)),
              ErrorKind::TypeError);
   }
   Op* number = e.load(value);

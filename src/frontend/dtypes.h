@@ -11,7 +11,7 @@ DType result_type(const Values& values);
 // The narrowest float that holds a type's values.
 DType float_for(DType dtype);
 bool casts_within_kind(DType from, DType to);
-// As a user knows it: "float32", "Python int", "float32 array of rank 2".
+// As a user knows it: "a float32", "a Python int", "an int8 array of rank 2".
 std::string type_name(const Value& value);
 
 // Converts to exactly `dtype`, which may be a 16-bit float.

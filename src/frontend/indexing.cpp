@@ -94,7 +94,7 @@ void require_integers(const Emitter& e, const Value& index) {
   if (index.dtype == DType::Bool)
     e.refuse("boolean masks are not supported as indices; use np.where, or int() on one value");
   if (is_float(index.dtype)) {
-    e.refuse(fmt::format("an index must be an integer, not a {}; convert it with int() or astype", type_name(index)),
+    e.refuse(fmt::format("an index must be an integer, not {}; convert it with int() or astype", type_name(index)),
              ErrorKind::IndexError);
   }
 }

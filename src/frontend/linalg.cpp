@@ -51,28 +51,28 @@ Rows load_rows(Emitter& e, const Value& matrices, Ops index, int height, int wid
 class Elimination {
  public:
   // Columns past the square part are right-hand sides.
-  Elimination(ir::Builder& builder, Rows rows) : b(builder), rows_(std::move(rows)), odd_(b.boolean(false)) {
+  Elimination(ir::Builder& builder, Rows rows) : b_(builder), rows_(std::move(rows)), odd_(b_.boolean(false)) {
     for (size_t k = 0; k < rows_.size(); ++k) {
       bring_up_pivot(k);
       Op* pivot = rows_[k][k];
-      Op* one = b.real(pivot->type, 1);
-      reciprocals_.push_back(b.apply(Kind::Div, {one, b.select(truth(b, pivot), pivot, one)}));
+      Op* one = b_.real(pivot->type, 1);
+      reciprocals_.push_back(b_.apply(Kind::Div, {one, b_.select(truth(b_, pivot), pivot, one)}));
       for (size_t r = k + 1; r < rows_.size(); ++r) {
-        Op* factor = b.mul(rows_[r][k], reciprocals_[k]);
-        for (size_t c = k + 1; c < rows_[r].size(); ++c) rows_[r][c] = b.sub(rows_[r][c], b.mul(factor, rows_[k][c]));
+        Op* factor = b_.mul(rows_[r][k], reciprocals_[k]);
+        for (size_t c = k + 1; c < rows_[r].size(); ++c) rows_[r][c] = b_.sub(rows_[r][c], b_.mul(factor, rows_[k][c]));
       }
     }
   }
 
   Op* determinant() const {
     Op* product = rows_[0][0];
-    for (size_t k = 1; k < rows_.size(); ++k) product = b.mul(product, rows_[k][k]);
-    return b.select(odd_, b.apply(Kind::Neg, {product}), product);
+    for (size_t k = 1; k < rows_.size(); ++k) product = b_.mul(product, rows_[k][k]);
+    return b_.select(odd_, b_.apply(Kind::Neg, {product}), product);
   }
 
   Op* is_regular() const {
-    Op* regular = b.boolean(true);
-    for (size_t k = 0; k < rows_.size(); ++k) regular = b.both(regular, truth(b, rows_[k][k]));
+    Op* regular = b_.boolean(true);
+    for (size_t k = 0; k < rows_.size(); ++k) regular = b_.both(regular, truth(b_, rows_[k][k]));
     return regular;
   }
 
@@ -82,8 +82,8 @@ class Elimination {
     for (size_t r = size; r-- > 0;) {
       for (size_t c = size; c < rows_[r].size(); ++c) {
         Op* rest = rows_[r][c];
-        for (size_t k = r + 1; k < size; ++k) rest = b.sub(rest, b.mul(rows_[r][k], x[k][c - size]));
-        x[r].push_back(b.mul(rest, reciprocals_[r]));
+        for (size_t k = r + 1; k < size; ++k) rest = b_.sub(rest, b_.mul(rows_[r][k], x[k][c - size]));
+        x[r].push_back(b_.mul(rest, reciprocals_[r]));
       }
     }
     return x;
@@ -92,17 +92,17 @@ class Elimination {
  private:
   void bring_up_pivot(size_t k) {
     for (size_t r = k + 1; r < rows_.size(); ++r) {
-      Op* larger = b.lt(b.apply(Kind::Abs, {rows_[k][k]}), b.apply(Kind::Abs, {rows_[r][k]}));
-      odd_ = b.apply(Kind::Xor, {odd_, larger});
+      Op* larger = b_.lt(b_.apply(Kind::Abs, {rows_[k][k]}), b_.apply(Kind::Abs, {rows_[r][k]}));
+      odd_ = b_.apply(Kind::Xor, {odd_, larger});
       for (size_t c = k; c < rows_[r].size(); ++c) {
         Op* upper = rows_[k][c];
-        rows_[k][c] = b.select(larger, rows_[r][c], upper);
-        rows_[r][c] = b.select(larger, upper, rows_[r][c]);
+        rows_[k][c] = b_.select(larger, rows_[r][c], upper);
+        rows_[r][c] = b_.select(larger, upper, rows_[r][c]);
       }
     }
   }
 
-  ir::Builder& b;
+  ir::Builder& b_;
   Rows rows_;
   Ops reciprocals_;
   Op* odd_;

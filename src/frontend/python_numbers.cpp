@@ -56,6 +56,25 @@ Value float_operator(Emitter& e, std::string_view name, const Values& operands) 
   return result;
 }
 
+// Python compares an int with a float exactly, so where the int rounds to the float, they are compared as ints.
+Value compare_exactly(Emitter& e, std::string_view name, const Values& operands) {
+  ir::Builder& b = e.b;
+  Value rounded = by_numpy(e, name, operands);
+  const size_t at = is_float(operands[0].dtype) ? 0 : 1;
+  Op* real = operands[at].scalar;
+  Op* integer = operands[1 - at].scalar;
+  constexpr int64_t kExact = int64_t{1} << 53;
+  if (!is_float(real->dtype()) || integer->dtype() != DType::Index) return rounded;
+  if (-kExact <= integer->range.low && integer->range.high <= kExact) return rounded;
+  Values integers = operands;
+  integers[at] = numpy_scalar(b.cast(b.apply(Kind::Abs, {real}), DType::U64), DType::U64);
+  Op* size = b.cast(b.apply(Kind::Abs, {b.cast(integer, DType::I64)}), DType::U64);
+  integers[1 - at] = numpy_scalar(size, DType::U64);
+  Op* by_size = b.select(b.lt(integer, b.index(0)), by_numpy(e, name, {integers[1], integers[0]}).scalar,
+                         by_numpy(e, name, integers).scalar);
+  return python_number(b.select(b.eq(b.cast(integer, DType::F64), real), by_size, rounded.scalar));
+}
+
 Op* shift_left(Emitter& e, const Values& operands) {
   ir::Builder& b = e.b;
   Op* x = operands[0].scalar;
@@ -135,10 +154,10 @@ Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed) {
 
 Value python_operator(Emitter& e, std::string_view name, const Values& operands) {
   const DType common = result_type(operands);
-  const bool compares =
-      among(name, {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_not"});
+  const bool compares = among(name, {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"});
   const bool keeps_bool = among(name, {"bitwise_and", "bitwise_or", "bitwise_xor", "python_min", "python_max"});
-  if (compares || (keeps_bool && common == DType::Bool)) return by_numpy(e, name, operands);
+  if (compares) return compare_exactly(e, name, operands);
+  if (name == "logical_not" || (keeps_bool && common == DType::Bool)) return by_numpy(e, name, operands);
   return is_float(common) || name == "divide" ? float_operator(e, name, operands) : int_operator(e, name, operands);
 }
 

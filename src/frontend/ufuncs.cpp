@@ -326,7 +326,9 @@ Value ufunc(Emitter& e, std::string_view name, Values operands) {
 
 Value apply_operator(Emitter& e, std::string_view name, const Values& operands) {
   if (std::ranges::all_of(operands, &Value::weak)) return python_operator(e, name, operands);
-  return ufunc(e, name, operands);
+  // An array's ** 2 is np.square, which shows only in the type that bools get.
+  const bool squares = name == "power" && operands[1].dtype == DType::Index && ir::is_constant(operands[1].scalar, 2);
+  return squares && operands[0].is_array() ? ufunc(e, "square", {operands[0]}) : ufunc(e, name, operands);
 }
 
 Value where(Emitter& e, const Value& condition, const Value& a, const Value& b) {

@@ -51,7 +51,7 @@ bool same_type(const Value& first, const Value& second) {
 Value common_type(Emitter& e, const Value& first, const Value& second, int depth, const std::string& name) {
   if (!first.weak && !second.weak && (!same_type(first, second) || first.rank() != second.rank())) {
     e.refuse(
-        fmt::format("{} is a {} on one path and a {} on another, but must have one type where control flow merges; "
+        fmt::format("{} is {} on one path and {} on another, but must have one type where control flow merges; "
                     "convert one of them",
                     name, type_name(first), type_name(second)));
   }

@@ -108,6 +108,13 @@ Value broadcast_to(Emitter& e, const Value& value, const Ops& shape) {
   return view;
 }
 
+Value broadcast_view(Emitter& e, const Value& value, const Ops& shape) {
+  if (value.axes.size() > shape.size()) e.refuse("cannot broadcast to fewer axes", ErrorKind::ValueError);
+  Value view = broadcast_to(e, as_array(e, value), shape);
+  view.read_only = true;
+  return view;
+}
+
 std::vector<int64_t> spacing_of(const Values& operands) {
   int rank = 0;
   for (const Value& operand : operands) rank = std::max(rank, operand.rank());

@@ -17,6 +17,8 @@ Ops broadcast_leading(Emitter& e, Value& left, int left_core, Value& right, int 
 Value leading_axes(Value view, int dropped);
 // As for an assignment: only `value` may stretch.
 Value broadcast_to(Emitter& e, const Value& value, const Ops& shape);
+// np.broadcast_to.
+Value broadcast_view(Emitter& e, const Value& value, const Ops& shape);
 
 // Ranks the axes of a result as NumPy's order 'K' does, from operands of one shape. See Storage::spacing.
 std::vector<int64_t> spacing_of(const Values& operands);

@@ -84,6 +84,21 @@ def test_early_return(backend):
         backend.agrees(find, np.arange(600).reshape(20, 30), wanted)
 
 
+def test_a_loop_that_only_return_leaves(backend):
+    def bisect(x, wanted):
+        low, high = 0, len(x)
+        while True:
+            if low >= high:
+                return low
+            middle = (low + high) // 2
+            if x[middle] < wanted:
+                low = middle + 1
+            else:
+                high = middle
+
+    backend.agrees(bisect, np.arange(100.0), 41.5)
+
+
 def test_returning_different_arrays(backend):
     def by_data(x):
         if x.sum() > 0:

@@ -56,7 +56,7 @@ def test_maths_functions(backend, dtype):
 
 def test_bool_arithmetic(backend):
     def logic(a, b):
-        return a + b, a * b, a & b, a | b, a ^ b, ~a, a // b, a + 1, a * 0.5, np.maximum(a, b), comparisons(a, b)
+        return a + b, a * b, a & b, a | b, a ^ b, ~a, a // b, a**2, a + 1, a * 0.5, np.maximum(a, b), comparisons(a, b)
 
     backend.agrees(logic, *all_pairs(np.bool_, np.bool_), tolerance=0)
 

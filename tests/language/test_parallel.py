@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 import tilery as ty
 from language.samples import integers, normal
@@ -168,57 +167,3 @@ def test_atomics_return_the_old_value(backend):
     assert count[0] == -1
     assert sorted(out) == list(range(3, 901, 3))
     assert state.tolist() == [1, 900, 4, 1023, np.bitwise_xor.reduce(x)]
-
-
-def test_a_promise_of_independence(backend):
-    def permute(x, order, out):
-        for i in ty.grid(len(x), independent=True):
-            out[order[i]] = x[i]
-
-    backend.agrees(permute, normal(99), np.random.default_rng(0).permutation(99), np.zeros(99, np.float32))
-
-
-def shifted_write(x, keys):
-    for i in ty.grid(len(x) - 1):
-        x[i + 1] = x[i]
-
-
-def scattered_write(x, keys):
-    for i in ty.grid(len(keys)):
-        x[keys[i]] = i
-
-
-def shared_name(x, keys):
-    last = 0
-    for i in ty.grid(len(x)):
-        last = keys[i]
-    return last
-
-
-def read_while_accumulating(x, keys):
-    total = 0.0
-    for i in ty.grid(len(x)):
-        total += x[i]
-        x[i] = total
-
-
-def tile_halo(x, keys):
-    for i in ty.tile((1, len(x))):
-        x[i] = x[i - 1]
-
-
-@pytest.mark.parametrize("function", [shifted_write, scattered_write, shared_name, read_while_accumulating, tile_halo])
-def test_races_are_refused(function):
-    with pytest.raises(ty.RaceError, match=__file__):
-        ty.kernel(function)(normal(50), integers(0, 50, 50))
-
-
-def test_a_race_that_only_overlap_causes(cpu):
-    def copy(source, target):
-        for i in ty.grid(len(source)):
-            target[i] = source[i]
-
-    whole = normal(51)
-    cpu.agrees(copy, whole, whole)
-    with pytest.raises(ty.RaceError):
-        cpu.kernel(copy)(whole[:-1], whole[1:])

@@ -86,6 +86,19 @@ def test_counting_past_64_bits(cpu):
         cpu.kernel(count)(2**63 - 101, 101)
 
 
+def test_ints_and_floats_compare_exactly(cpu):
+    def compare(n, x):
+        return n == x, n < x, n >= x, x < n, x != n
+
+    for n in (2**53 + 1, -(2**53) - 1, 2**53, 2**63 - 1, -(2**63), 5):
+        cpu.agrees(compare, n, float(n))
+    cpu.agrees(compare, 2**60, math.nan)
+
+
+def test_a_constant_past_64_bits_can_meet_a_float(cpu):
+    cpu.agrees(lambda x: (x * 10**30, 2**100 / 2**99), np.ones(3))
+
+
 def test_an_error_that_is_not_reached_is_not_raised(cpu):
     def guarded(x):
         if x[0] > 0:
@@ -100,5 +113,10 @@ def test_storing_a_number_that_does_not_fit(cpu):
     def store(x, value):
         x[0] = value
 
+    def add(x, value):
+        x[0] += value
+
+    for value in (np.int64(27), np.int64(28), 1.5):
+        cpu.agrees(add, np.full(1, 100, np.int8), value)
     for value in (100, 300, 2.7, 300.0, math.nan, np.int64(300), np.int64(-3), np.float32(2.5)):
         cpu.agrees(store, np.zeros(1, np.int8), value)

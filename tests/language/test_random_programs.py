@@ -15,7 +15,7 @@ SEEDS = range(int(os.environ.get("TILERY_TEST_PROGRAMS", "24")))
 class Writer:
     """Writes a function of two vectors and a count, with integers a, b, c and vectors u, v."""
 
-    def __init__(self, seed, rebinds_arrays):
+    def __init__(self, seed, rebinds_arrays=False):
         self.random = random.Random(seed)
         self.rebinds_arrays = rebinds_arrays
 
@@ -87,14 +87,68 @@ class Writer:
         return "\n".join([*start, *body, "    return a, b, c, u + v", ""])
 
 
-def check(backend, monkeypatch, text):
+class ArrayWriter(Writer):
+    """Writes whole-array statements on three square matrices, with views, reductions and writes among them."""
+
+    def matrix(self, depth=0):
+        name = self.pick(*"xyzuv")
+        simple = [name, name, f"{name}.T", f"{name}[::-1]", f"{name}[:, ::-1].T"]
+        if depth == 2:
+            return self.pick(*simple)
+
+        def part():
+            return self.matrix(depth + 1)
+
+        return self.pick(
+            *simple,
+            lambda: f"({part()} {self.pick(*'+-*@')} {part()})",
+            lambda: f"({part()} {self.pick(*'+-*')} {self.reduced(depth + 1)})",
+            lambda: f"np.where({part()} > {self.reduced(depth + 1)}, {part()}, 2)",
+            lambda: f"{part()}[{part()}[0] % len(x)]",
+        )
+
+    def reduced(self, depth):
+        method = self.pick("sum", "max", "min", "argmax")
+        ends = ["[1]", "[:, -1:]", "[0, 1]", *(f".{method}({how})" for how in ("", "0", "1", "1, keepdims=True"))]
+        return self.matrix(depth) + self.pick(*ends)
+
+    def statement(self, loops, depth):
+        target, operator = self.pick(*"xyzuv"), self.pick("=", "=", "+=", "-=")
+        windows = ["1:, :-1", ":-1, 1:", "1:, 1:", ":0:-1, :-1"]
+        return self.pick(
+            lambda: [f"{self.pick(*'uv')} = {self.matrix()}"],
+            lambda: [f"{target}[...] {operator} {self.pick(self.matrix, lambda: self.reduced(0))}"],
+            lambda: [f"{target}[{self.pick(*windows)}] {operator} {self.matrix()}[{self.pick(*windows)}]"],
+            lambda: [
+                "for i in range(len(x)):",
+                f"    {target}[{self.pick('i', ':, i')}] {operator} {self.matrix(1)}[i - 1]",
+            ],
+            lambda: [
+                f"t, u = {self.matrix()} + 0, {self.matrix()} + 0",
+                "for i, j in ty.tile(*x.shape):",
+                "    u[i, j] += t[j, i].T",
+            ],
+        )
+
+    def function(self):
+        body = [line for _ in range(2) for line in self.block([], 0)]
+        result = f"    return {self.matrix()} + 0, {self.reduced(0)} + 0"
+        return "\n".join(["def program(x, y, z):", "    u, v = x + 1, y * z", *body, result, ""])
+
+
+def define(monkeypatch, text):
     print(text)
-    namespace = {}
+    namespace = {"np": np, "ty": ty}
     monkeypatch.setitem(linecache.cache, "<program>", (len(text), None, text.splitlines(True), "<program>"))
     exec(compile(text, "<program>", "exec"), namespace)
+    return namespace["program"]
+
+
+def check(backend, monkeypatch, text):
+    program = define(monkeypatch, text)
     for n in (4, 3, 0):
         x, y = np.random.default_rng(n).integers(-9, 9, (2, 5))
-        backend.agrees(namespace["program"], x.copy(), y.copy(), n)
+        backend.agrees(program, x.copy(), y.copy(), n)
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
@@ -108,3 +162,10 @@ def test_rebound_arrays_are_right_or_refused(cpu, monkeypatch, seed):
         check(cpu, monkeypatch, Writer(seed, rebinds_arrays=True).function())
     except ty.CompileError as error:
         assert "two names could stand for one array" in str(error)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_whole_arrays(backend, monkeypatch, seed):
+    size = [3, 19, 37, 70][seed % 4]
+    x, y, z = (matrix.copy() for matrix in np.random.default_rng(seed).integers(-9, 9, (3, size, size)))
+    backend.agrees(define(monkeypatch, ArrayWriter(seed).function()), x, y.T, x if seed % 5 == 0 else z)

@@ -130,6 +130,7 @@ def casts_in_place(x):
         (lambda x: np.random.rand(3), ty.CompileError, "rand is not supported"),
         (lambda x: print(x), ty.CompileError, "print"),
         (lambda x: x[x > 0], ty.CompileError, "np.where"),
+        (lambda x: [x, x], ty.CompileError, "cannot return a list"),
         (lambda x: x * 1j, ty.CompileError, "complex"),
         (lambda x: x.astype(np.complex64), ty.CompileError, "complex64"),
         (lambda x: x.sum(where=x > 0), ty.CompileError, "where"),

@@ -76,7 +76,7 @@ def callee(function: Any) -> Any:
     run = current.get()
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
     if isinstance(function, _core.Dispatcher):
-        return instrumented(function.__wrapped__)
+        return instrumented(vars(function)["__wrapped__"])
     if package == "tilery":
         return function
     if isinstance(function, FunctionType) and package != "numpy" and package not in sys.stdlib_module_names:

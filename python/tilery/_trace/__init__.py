@@ -58,13 +58,16 @@ def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...]) -> A
 def _template(tracer: Calls, result: Any) -> Any:
     values: dict[int, Any] = {}
 
-    def collect(leaf: Any) -> None:
-        if isinstance(leaf, Value):
-            values[id(leaf)] = leaf
-        elif not is_static(leaf) or isinstance(leaf, Closure | Bound | slice):
-            tracer.refuse(f"a kernel cannot return a {describe_type(leaf)}; return arrays, numbers and tuples of them")
+    def collect(part: Any) -> None:
+        if isinstance(part, tuple):
+            for item in part:
+                collect(item)
+        elif isinstance(part, Value):
+            values[id(part)] = part
+        elif not is_static(part) or isinstance(part, list | dict | slice | Closure | Bound):
+            tracer.refuse(f"a kernel cannot return {describe_type(part)}; return arrays, numbers and tuples of them")
 
-    map_leaves(collect, result)
+    collect(result)
     slots = {}
     for (key, value), returned in zip(values.items(), tracer.e.add_results(values.values()), strict=True):
         base = None if returned.form == Kind.NUMBER else Base(returned.in_output, returned.base)

@@ -66,14 +66,14 @@ class Calls(Statements):
             if name in methods:
                 return library.Bound(methods[name], holder, name)
             self.refuse(
-                f"'.{name}' of a {describe_type(holder)} is not supported in a kernel; these are: "
+                f"'.{name}' of {describe_type(holder)} is not supported in a kernel; these are: "
                 + ", ".join(sorted([*properties, *methods]))
             )
         if isinstance(holder, np.ufunc) and name in library.UFUNC_METHODS:
             return library.Bound(library.UFUNC_METHODS[name], holder, name)
         if is_sequence(holder):
             if name not in getattr(holder, "_fields", ()):
-                self.refuse(f"'.{name}' of a {describe_type(holder)} is not supported in a kernel; use an array")
+                self.refuse(f"'.{name}' of {describe_type(holder)} is not supported in a kernel; use an array")
             return getattr(holder, name)
         return self.outside_attribute(holder, name)
 
@@ -100,9 +100,9 @@ class Calls(Statements):
         if isinstance(callee, Closure):
             frame = Frame(callee.definition, callee.frame.function, callee.frame)
             return self._inline(frame, callee.defaults, args, keywords)
-        name = getattr(callee, "__name__", describe_type(callee))
+        name = getattr(callee, "__name__", type(callee).__name__)
         if not callable(callee):
-            self.refuse(f"a {describe_type(callee)} cannot be called", "TypeError")
+            self.refuse(f"{describe_type(callee)} cannot be called", "TypeError")
         if id(callee) in library.FOLDED and is_static([*args, *keywords.values()]):
             try:
                 return self.admit(name, callee(*args, **keywords))
@@ -119,7 +119,7 @@ class Calls(Statements):
             return callee(*args, **keywords)
         package = (getattr(callee, "__module__", None) or type(callee).__module__).partition(".")[0]
         if isinstance(callee, _core.Dispatcher):
-            return self.call(callee.__wrapped__, args, keywords)
+            return self.call(vars(callee)["__wrapped__"], args, keywords)
         if isinstance(callee, MethodType) and package != "numpy":
             return self.call(callee.__func__, [callee.__self__, *args], keywords)
         if not isinstance(callee, FunctionType) or package in ("numpy", "tilery"):

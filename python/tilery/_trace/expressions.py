@@ -85,9 +85,14 @@ class Expressions(Merging):
             return self.e.shift_tile(last, first)
         if op is ast.MatMult:
             return self.e.matmul(first, last)
-        if any(map(is_sequence, operands)) and not any(isinstance(x, Value) and not x.weak for x in operands):
+        # NumPy turns a sequence into an array, except that an integer repeats it.
+        numpy_operands = [x for x in operands if isinstance(x, Value) and not x.weak]
+        repeats = op is ast.Mult and all("int" in x.dtype and not x.is_array for x in numpy_operands)
+        if any(map(is_sequence, operands)) and (repeats or not numpy_operands):
             return self._operate_on_sequences(op, first, last)
         if not all(map(is_static, operands)):
+            if any(isinstance(x, Value) and "float" in x.dtype for x in operands):
+                operands = tuple(float(x) if isinstance(x, int) and 63 < x.bit_length() < 1024 else x for x in operands)
             return self.e.operator(name, operands)
         # Errors are left to run time, since the expression may never be reached; so are powers past all use.
         huge = op in (ast.Pow, ast.LShift) and isinstance(first, int) and isinstance(last, int) and last > 1024
@@ -130,7 +135,7 @@ class Expressions(Merging):
             return Series(0, iterable.shape[0], 1, lambda k: self.e.get_item(iterable, [k]))
         if isinstance(iterable, Space):
             self.refuse("ty.tile and ty.grid can only be looped over directly, by a for statement")
-        self.refuse(f"a {describe_type(iterable)} is not iterable; use range, an array or a tuple", "TypeError")
+        self.refuse(f"{describe_type(iterable)} is not iterable; use range, an array or a tuple", "TypeError")
 
     def items(self, iterable: Any, expected: int | None = None) -> list[Any]:
         """The items of an iterable whose length is known while tracing, or is `expected`."""
@@ -160,7 +165,7 @@ class Expressions(Merging):
         if isinstance(container, Value):
             return self.e.get_item(container, index_items(index))
         if not is_sequence(container) and not isinstance(container, str | range):
-            self.refuse(f"a {describe_type(container)} cannot be indexed in a kernel; use an array or a tuple")
+            self.refuse(f"{describe_type(container)} cannot be indexed in a kernel; use an array or a tuple")
         if isinstance(index, slice):
             index = slice(*self.constant((index.start, index.stop, index.step), "a slice of a tuple"))
         elif isinstance(index, Value) and not self.e.is_decidable(index) and self._alike_numbers(container):
@@ -190,7 +195,7 @@ class Expressions(Merging):
 
     def writable(self, array: Any) -> Any:
         if not isinstance(array, Value):
-            self.refuse(f"a {describe_type(array)} cannot be changed in a kernel; use an array")
+            self.refuse(f"{describe_type(array)} cannot be changed in a kernel; use an array")
         return array
 
     def _unpack(self, target: ast.Tuple | ast.List, value: Any) -> None:

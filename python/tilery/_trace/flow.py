@@ -41,9 +41,24 @@ def _unless(model: ast.AST, flags: Iterable[str], body: list[ast.stmt]) -> list[
     return body
 
 
+def _breaks(body: list[ast.stmt]) -> bool:
+    """Whether a loop's body has a break of its own."""
+    return any(
+        isinstance(s, ast.Break) or (isinstance(s, ast.If) and _breaks(s.body)) or _breaks(getattr(s, "orelse", []))
+        for s in body
+    )
+
+
+def _is_endless(node: ast.stmt) -> bool:
+    if not isinstance(node, ast.While) or not isinstance(node.test, ast.Constant):
+        return False
+    return bool(node.test.value) and not _breaks(node.body)
+
+
 def _always_jumps(body: list[ast.stmt]) -> bool:
     return any(
         isinstance(s, ast.Return | ast.Break | ast.Continue)
+        or _is_endless(s)
         or (isinstance(s, ast.If) and _always_jumps(s.body) and _always_jumps(s.orelse))
         for s in body
     )

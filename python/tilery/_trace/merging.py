@@ -91,7 +91,7 @@ class Merging(Scope):
     def _refuse_mismatch(self, name: str, mismatch: _Mismatch) -> None:
         a, b = (describe_type(side) for side in mismatch.args)
         self.refuse(
-            f"{_title(name)} is a {a} on one path and a different {b} on another, but only numbers and arrays of one "
+            f"{_title(name)} is {a} on one path and {b} on another, but only numbers and arrays of one "
             "type can merge at run time; give both paths such a value"
         )
 

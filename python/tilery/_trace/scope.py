@@ -1,6 +1,7 @@
 """Names: frames, what a kernel reads from outside itself, and where errors point."""
 
 import ast
+import builtins
 import contextlib
 import weakref
 from collections.abc import Callable
@@ -180,7 +181,7 @@ class Scope:
                 self.depend(cell, name, cell.cell_contents)
                 return cell.cell_contents
         else:
-            for namespace in (function.__globals__, function.__builtins__):
+            for namespace in (function.__globals__, vars(builtins)):
                 self.depend(namespace, name, namespace.get(name, MISSING))
                 if name in namespace:
                     return namespace[name]

@@ -68,8 +68,13 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def describe_type(thing: Any) -> str:
+    """For a message: "an int", "a float32 array"."""
     if isinstance(thing, Variable):
         thing = thing.held
     if isinstance(thing, Value):
-        return f"{thing.dtype} array" if thing.is_array else str(thing.dtype)
-    return f"{type(thing).__name__} of length {len(thing)}" if is_sequence(thing) else type(thing).__name__
+        name = f"{thing.dtype} array" if thing.is_array else thing.dtype
+    elif is_sequence(thing):
+        name = f"{type(thing).__name__} of length {len(thing)}"
+    else:
+        name = "iterator" if isinstance(thing, Series | Space) else type(thing).__name__
+    return "None" if thing is None else f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
