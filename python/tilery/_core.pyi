@@ -59,6 +59,7 @@ class DeviceArray:
     def __float__(self) -> float: ...
 
 class Dispatcher:
+    __wrapped__: Callable[..., Any]  # Set by Kernel.
     def __init__(
         self,
         signature: Signature,

@@ -20,8 +20,6 @@ class Options(TypedDict, total=False):
 class Kernel(_core.Dispatcher):
     """A function that is compiled for the arguments it is called with. See `kernel` for the options."""
 
-    __wrapped__: Callable[..., Any]
-
     def __init__(
         self,
         function: Callable[..., Any],

@@ -63,7 +63,7 @@ def test_arguments_bind_as_in_python():
         ((), {"x": X, "a": 1, "c": 1}),
         ((X, 1), {"e": 1}),
     ]:
-        with pytest.raises(TypeError, match="argument|parameter"):
+        with pytest.raises(TypeError, match=r"argument|parameter"):
             kernel(*args, **keywords)
     with pytest.raises(TypeError, match="too many"):
         ty.kernel(scale)(X, 1, 2)
