@@ -4,7 +4,9 @@
 namespace tilery::ir {
 namespace {
 
-bool is_expression(const Op* op) { return op->type.form == Form::Tensor || op->is(Kind::Reduce) || op->is(Kind::Contract); }
+bool is_expression(const Op* op) {
+  return op->type.form == Form::Tensor || op->is(Kind::Reduce) || op->is(Kind::Contract);
+}
 
 // The operation that must be live for this one to matter: itself if it always does, null if only its users decide.
 const Op* reason_to_keep(const Op* op) {

@@ -17,10 +17,10 @@ struct DTypeInfo {
 };
 
 inline constexpr DTypeInfo kDTypes[] = {
-    {"bool", "bool", 1, 'b'},   {"i8", "int8", 1, 'i'},       {"i16", "int16", 2, 'i'},   {"i32", "int32", 4, 'i'},
-    {"i64", "int64", 8, 'i'},   {"u8", "uint8", 1, 'u'},      {"u16", "uint16", 2, 'u'},  {"u32", "uint32", 4, 'u'},
-    {"u64", "uint64", 8, 'u'},  {"f16", "float16", 2, 'f'},   {"bf16", "bfloat16", 2, 'f'},
-    {"f32", "float32", 4, 'f'}, {"f64", "float64", 8, 'f'},   {"index", "int", 8, 'i'},
+    {"bool", "bool", 1, 'b'},   {"i8", "int8", 1, 'i'},     {"i16", "int16", 2, 'i'},     {"i32", "int32", 4, 'i'},
+    {"i64", "int64", 8, 'i'},   {"u8", "uint8", 1, 'u'},    {"u16", "uint16", 2, 'u'},    {"u32", "uint32", 4, 'u'},
+    {"u64", "uint64", 8, 'u'},  {"f16", "float16", 2, 'f'}, {"bf16", "bfloat16", 2, 'f'}, {"f32", "float32", 4, 'f'},
+    {"f64", "float64", 8, 'f'}, {"index", "int", 8, 'i'},
 };
 
 constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<int>(dtype)]; }
