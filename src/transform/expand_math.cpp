@@ -25,13 +25,39 @@ class MathExpander final : public Rewriter {
       case Kind::Log:
       case Kind::Tanh:
         return target_.is_device() ? copy(old) : expand_function(b, target_, old->kind, map(old->operands[0]));
+      case Kind::Param: return param(old);
+      case Kind::Load:
+      case Kind::LoadLanes:
+      case Kind::Prefetch: return b.make(old->kind, old->type, access_operands(old, 1), old->attrs);
+      case Kind::Store:
+      case Kind::StoreLanes: return b.make(old->kind, old->type, access_operands(old, 2), old->attrs);
       case Kind::Atomic: {
-        const Ops operands = map(old->operands);
-        Op* before = expand_atomic(b, target_, old->attrs.combiner, operands[0], operands[1], map(subscripts_of(old)));
+        const Ops operands = access_operands(old, 2);
+        Op* before = expand_atomic(b, target_, old->attrs.combiner, operands[0], operands[1],
+                                   {operands.begin() + 2, operands.end()});
         return old->type.form == Form::Value ? expand_cast(b, target_, before, old->dtype()) : nullptr;
       }
       default: return copy(old);
     }
+  }
+
+  // A device faults on an element that is not aligned to its size, so such an array is addressed by bytes.
+  Op* param(Op* old) {
+    Attributes attrs = old->attrs;
+    if (target_.is_device() && !old->flag(kByteStrides)) {
+      Op* address = b.make(Kind::Address, value_type(DType::Index), {}, {.param = attrs.param});
+      Op* excess = b.both(address, b.index(bytes_of(old->dtype()) - 1));
+      if (!b.decide(b.eq(excess, b.index(0)))) attrs.flags |= kByteStrides;
+    }
+    return copy(old, attrs);
+  }
+
+  Ops access_operands(const Op* old, size_t offset_at) {
+    Ops operands = map(old->operands);
+    if (operands[0]->flag(kByteStrides) && !array_of(old)->flag(kByteStrides)) {
+      operands[offset_at] = b.mul(b.cast(operands[offset_at], DType::Index), bytes_of(operands[0]->dtype()));
+    }
+    return operands;
   }
 
   const Target& target_;

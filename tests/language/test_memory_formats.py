@@ -47,6 +47,11 @@ def test_elements_that_are_not_aligned(backend, dtype, padding):
     backend.agrees(double, x, out, tolerance=0)
 
 
+def test_a_gpu_reads_unaligned_elements_by_bytes():
+    x = np.zeros(401, np.uint8)[1:].view(np.float32)
+    assert "f32*" not in ty.kernel(lambda x: np.negative(x, out=x)).compile(x, target="cuda:sm_80").source
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_floats_out_of_an_integers_range_convert_as_on_x86(backend, dtype):
     def convert(x):

@@ -32,27 +32,27 @@ class KernelEmitter final : public Emitter<Lanes> {
  public:
   KernelEmitter(const ir::Function& function, const Target& target, const Numbering& numbering, const Op& launch,
                 Writer& writer)
-      : Emitter(function, 1), target_(target), numbering_(numbering), launch_(launch), shared_(launch), out(writer) {}
+      : Emitter(function, 1), target_(target), numbering_(numbering), launch_(launch), shared_(launch), out_(writer) {}
 
   void emit_kernel() {
-    out.position = launch_.source;
+    out_.position = launch_.source;
     const ir::Ops captures = ir::captures(launch_.body());
     Lanes parameters;
     for (size_t i = 0; i < captures.size(); ++i) parameters.push_back(parameter(*captures[i], format("p{}", i)));
     if (can_fail(launch_)) {
       // The record starts its buffer.
-      parameters.push_back(format("{}i64* failure", out.dialect().global));
-      if (out.dialect().addresses_are_buffers) parameters.emplace_back("i64 unused_offset");
+      parameters.push_back(format("{}i64* failure", out_.dialect().global));
+      if (out_.dialect().addresses_are_buffers) parameters.emplace_back("i64 unused_offset");
     }
-    const std::string head = out.spell("kernel", {kUnnamed, std::to_string(launch_.attrs.count)});
-    out.open(format("{}({})", head, join(parameters)));
+    const std::string head = out_.spell("kernel", {kUnnamed, std::to_string(launch_.attrs.count)});
+    out_.open(format("{}({})", head, join(parameters)));
     declare_shared_memory();
     for (size_t i = 0; i < captures.size(); ++i) bind(captures[i], {receive(*captures[i], format("p{}", i))});
     const ir::Ops& args = launch_.body().args;
-    bind(args[0], {out.define(held(args[0]), out.spell("group"))});
-    bind(args[1], {out.define(held(args[1]), out.spell("thread"))});
+    bind(args[0], {out_.define(held(args[0]), out_.spell("group"))});
+    bind(args[1], {out_.define(held(args[1]), out_.spell("thread"))});
     emit(launch_.body());
-    out.close();
+    out_.close();
   }
 
  private:
@@ -71,27 +71,27 @@ class KernelEmitter final : public Emitter<Lanes> {
 
   std::string pointer_to(const Op& array, std::string_view element, bool read_only = false) const {
     const bool is_shared = is_alloc_in(array, ir::Space::Shared);
-    return format("{}{}{}*", is_shared ? out.dialect().shared : out.dialect().global, read_only ? "const " : "",
+    return format("{}{}{}*", is_shared ? out_.dialect().shared : out_.dialect().global, read_only ? "const " : "",
                   element);
   }
 
   std::string unit_of(const Op& array) {
-    return out.type(array.flag(ir::kByteStrides) ? DType::U8 : stored_type(array.dtype()));
+    return out_.type(array.flag(ir::kByteStrides) ? DType::U8 : stored_type(array.dtype()));
   }
 
   std::string parameter(const Op& captured, const std::string& name) {
     if (!is_memory(captured)) return "i64 " + name;
-    const bool is_buffer = out.dialect().addresses_are_buffers;
+    const bool is_buffer = out_.dialect().addresses_are_buffers;
     return format("{}{} {}{}", pointer_to(captured, is_buffer ? "u8" : unit_of(captured), is_only_read(captured)),
-                  is_restricted(captured) ? out.dialect().restrict : "", name,
+                  is_restricted(captured) ? out_.dialect().restrict : "", name,
                   is_buffer ? format(", i64 {}_offset", name) : "");
   }
 
   std::string receive(const Op& captured, const std::string& name) {
-    if (!is_memory(captured)) return out.define(held(&captured), out.from_bits(name, held(&captured)));
-    if (!out.dialect().addresses_are_buffers) return name;
+    if (!is_memory(captured)) return out_.define(held(&captured), out_.from_bits(name, held(&captured)));
+    if (!out_.dialect().addresses_are_buffers) return name;
     const std::string pointer = pointer_to(captured, unit_of(captured), is_only_read(captured));
-    return out.define(pointer, format("({0})({1} + {1}_offset)", pointer, name));
+    return out_.define(pointer, format("({0})({1} + {1}_offset)", pointer, name));
   }
 
   void declare_shared_memory() {
@@ -102,25 +102,25 @@ class KernelEmitter final : public Emitter<Lanes> {
                       launch_.source);
     }
     if (shared_.bytes == 0) return;
-    const bool is_dynamic = shared_.is_dynamic() && out.dialect().find({"shared.dynamic"}) != nullptr;
-    out.line(out.spell(is_dynamic ? "shared.dynamic" : "shared", {"memory", std::to_string(shared_.bytes)}) + ";");
+    const bool is_dynamic = shared_.is_dynamic() && out_.dialect().find({"shared.dynamic"}) != nullptr;
+    out_.line(out_.spell(is_dynamic ? "shared.dynamic" : "shared", {"memory", std::to_string(shared_.bytes)}) + ";");
   }
 
   // Values.
 
-  Lanes constant(ir::Constant number) override { return {out.literal(number)}; }
+  Lanes constant(ir::Constant number) override { return {out_.literal(number)}; }
   Lanes broadcast(const Lanes& scalar, int lanes) override { return Lanes(lanes, scalar[0]); }
   std::string scalar(const Op* op) { return value(op)[0]; }
 
   Lanes iota(DType dtype, int lanes) override {
     Lanes numbers;
-    for (int lane = 0; lane < lanes; ++lane) numbers.push_back(out.literal(ir::Constant::of_integer(dtype, lane)));
+    for (int lane = 0; lane < lanes; ++lane) numbers.push_back(out_.literal(ir::Constant::of_integer(dtype, lane)));
     return numbers;
   }
 
   Lanes resize(const Lanes& integers, DType to) override {
     Lanes resized;
-    for (const std::string& lane : integers) resized.push_back(format("({}){}", out.type(to), lane));
+    for (const std::string& lane : integers) resized.push_back(format("({}){}", out_.type(to), lane));
     return resized;
   }
 
@@ -133,37 +133,37 @@ class KernelEmitter final : public Emitter<Lanes> {
 
   std::string expression(const Lanewise& operation, const Lanes& operands) {
     const Op& op = operation.op;
-    if (op.is(Kind::Bitcast)) return out.from_bits(out.bits_of(operands[0], operation.operand), operation.result);
+    if (op.is(Kind::Bitcast)) return out_.from_bits(out_.bits_of(operands[0], operation.operand), operation.result);
     const std::string name(info(op.kind).spelling);
     const std::string type(info(operation.operand).spelling);
     const std::string family(1, info(operation.operand).family);
     const Spelling* spelling = nullptr;
     if (op.is(Kind::Cast)) {
       const std::string to = format("to.{}", info(operation.result).spelling);
-      spelling = out.dialect().find({"cast." + type + "." + to, "cast." + family + "." + to, "cast." + to, "cast"});
+      spelling = out_.dialect().find({"cast." + type + "." + to, "cast." + family + "." + to, "cast." + to, "cast"});
     } else {
       const std::string special = op.flag(ir::kApproximate) ? ".approximate." + type : operation.wraps ? "" : ".exact";
       spelling =
-          out.dialect().find({special.empty() ? "" : name + special, name + "." + type, name + "." + family, name});
+          out_.dialect().find({special.empty() ? "" : name + special, name + "." + type, name + "." + family, name});
     }
-    if (spelling != nullptr) return out.expand(*spelling, operands, operation.operand);
+    if (spelling != nullptr) return out_.expand(*spelling, operands, operation.operand);
     expect(is_float(operation.operand) && !op.is(Kind::FloorDiv) && !op.is(Kind::Mod), "an operation has no spelling");
-    return out.expand({.pattern = name + "$f($*)"}, operands, operation.operand);
+    return out_.expand({.pattern = name + "$f($*)"}, operands, operation.operand);
   }
 
   Lanes round_in_pairs(const Lanes& singles, DType to) {
     Lanes words;
     for (size_t lane = 0; lane < singles.size(); lane += 2) {
       const std::string& high = singles[std::min(lane + 1, singles.size() - 1)];
-      words.push_back(out.define(DType::U32, out.spell("round_pair", {singles[lane], high}, to)));
+      words.push_back(out_.define(DType::U32, out_.spell("round_pair", {singles[lane], high}, to)));
     }
-    Lanes halves = out.unpack(words, to);
+    Lanes halves = out_.unpack(words, to);
     halves.resize(singles.size());
     return halves;
   }
 
   Lanes lanewise(const Lanewise& operation, const std::vector<Lanes>& operands) override {
-    out.position = operation.op.source;
+    out_.position = operation.op.source;
     if (operation.op.is(Kind::Cast) && is_half(operation.result)) return round_in_pairs(operands[0], operation.result);
     Lanes results;
     Lanes previous;
@@ -171,7 +171,7 @@ class KernelEmitter final : public Emitter<Lanes> {
       Lanes scalars;
       for (const Lanes& operand : operands) scalars.push_back(operand[lane]);
       results.push_back(scalars == previous ? results.back()
-                                            : out.define(operation.result, expression(operation, scalars)));
+                                            : out_.define(operation.result, expression(operation, scalars)));
       previous = std::move(scalars);
     }
     return results;
@@ -179,18 +179,18 @@ class KernelEmitter final : public Emitter<Lanes> {
 
   Lanes variable(ir::Type type) override {
     Lanes names = zeros(type);
-    for (std::string& name : names) name = out.declare(type.dtype, name);
+    for (std::string& name : names) name = out_.declare(type.dtype, name);
     return names;
   }
 
   Lanes read_variable(const Lanes& variable, ir::Type type) override {
     Lanes copies;
-    for (const std::string& name : variable) copies.push_back(out.define(type.dtype, name));
+    for (const std::string& name : variable) copies.push_back(out_.define(type.dtype, name));
     return copies;
   }
 
   void write_variable(const Lanes& variable, const Lanes& value) override {
-    for (size_t lane = 0; lane < variable.size(); ++lane) out.line(format("{} = {};", variable[lane], value[lane]));
+    for (size_t lane = 0; lane < variable.size(); ++lane) out_.line(format("{} = {};", variable[lane], value[lane]));
   }
 
   // Memory.
@@ -216,7 +216,7 @@ class KernelEmitter final : public Emitter<Lanes> {
   static std::string words_type(int words) { return words == 1 ? "u32" : format("uint{}", words); }
   Lanes mask_of(const Access& access) { return access.mask != nullptr ? value(access.mask) : Lanes{}; }
   std::string joined_words(const Lanes& words) {
-    return words.size() == 1 ? words[0] : out.spell(format("words.{}", words.size()), words);
+    return words.size() == 1 ? words[0] : out_.spell(format("words.{}", words.size()), words);
   }
 
   Lanes load(const Access& access) override {
@@ -230,10 +230,10 @@ class KernelEmitter final : public Emitter<Lanes> {
       const std::string pointer = pointer_to(*access.array, words_type(words), true);
       for (int part = 0; part < access.type.lanes * bytes_of(dtype) / (4 * words); ++part) {
         const std::string read = format("(({}){})[{}]", pointer, address(access.array, access.offset), part);
-        const std::string vector = out.define(words_type(words), masked(0, read, joined_words(Lanes(words, "0u"))));
+        const std::string vector = out_.define(words_type(words), masked(0, read, joined_words(Lanes(words, "0u"))));
         std::ranges::copy(words_of(vector, words), std::back_inserter(loaded));
       }
-      return out.unpack(loaded, dtype);
+      return out_.unpack(loaded, dtype);
     }
     const Lanes offsets = value(access.offset);
     for (int lane = 0; lane < access.type.lanes; ++lane) {
@@ -241,9 +241,9 @@ class KernelEmitter final : public Emitter<Lanes> {
       if (access.array->flag(ir::kByteStrides)) {
         for (int byte = 1; byte < bytes_of(dtype); ++byte)
           read += format(" | (u64){} << {}", element(access, offsets, lane, byte), 8 * byte);
-        read = out.from_bits(format("({})", read), dtype);
+        read = out_.from_bits(format("({})", read), dtype);
       }
-      loaded.push_back(out.define(dtype, masked(lane, read, "0")));
+      loaded.push_back(out_.define(dtype, masked(lane, read, "0")));
     }
     return loaded;
   }
@@ -252,17 +252,17 @@ class KernelEmitter final : public Emitter<Lanes> {
     const DType dtype = access.type.dtype;
     const Lanes mask = mask_of(access);
     const auto write = [&](int lane, const std::string& statement) {
-      out.line(format("{}{};", mask.empty() ? "" : format("if ({}) ", mask[lane]), statement));
+      out_.line(format("{}{};", mask.empty() ? "" : format("if ({}) ", mask[lane]), statement));
     };
     if (const int words = words_at_a_time(access, mask); words > 0) {
       const bool is_shared = is_alloc_in(*access.array, ir::Space::Shared);
-      const Spelling& spelling = *out.dialect().find({is_shared ? "" : format("store_global.{}", words), "store"});
+      const Spelling& spelling = *out_.dialect().find({is_shared ? "" : format("store_global.{}", words), "store"});
       const std::string pointer = pointer_to(*access.array, words_type(words));
-      const Lanes packed = out.pack(stored, dtype);
+      const Lanes packed = out_.pack(stored, dtype);
       for (auto first = packed.begin(); first != packed.end(); first += words) {
         const std::string to =
             format("(({}){} + {})", pointer, address(access.array, access.offset), (first - packed.begin()) / words);
-        write(0, out.expand(spelling, {to, joined_words({first, first + words})}, dtype));
+        write(0, out_.expand(spelling, {to, joined_words({first, first + words})}, dtype));
       }
       return;
     }
@@ -271,7 +271,7 @@ class KernelEmitter final : public Emitter<Lanes> {
     for (int lane = 0; lane < access.type.lanes; ++lane) {
       for (int byte = 0; byte < (bytewise ? bytes_of(dtype) : 1); ++byte) {
         const std::string part =
-            bytewise ? format("(u8)({} >> {})", out.bits_of(stored[lane], dtype), 8 * byte) : stored[lane];
+            bytewise ? format("(u8)({} >> {})", out_.bits_of(stored[lane], dtype), 8 * byte) : stored[lane];
         write(lane, element(access, offsets, lane, byte) + " = " + part);
       }
     }
@@ -281,15 +281,15 @@ class KernelEmitter final : public Emitter<Lanes> {
     const std::string element = unit_of(op);
     if (op.attrs.space == ir::Space::Shared) {
       const std::string pointer = pointer_to(op, element);
-      return out.define(pointer, format("({})(memory + {})", pointer, shared_.offsets.at(&op)));
+      return out_.define(pointer, format("({})(memory + {})", pointer, shared_.offsets.at(&op)));
     }
     if (op.attrs.space != ir::Space::Private) {
       throw UserError(ErrorKind::CompileError,
                       "a device thread cannot allocate an array of this size. Create it before the parallel loop.",
                       op.source);
     }
-    std::string name = out.new_name();
-    out.line(format("{} {}[{}];", element, name, fixed_elements(op)));
+    std::string name = out_.new_name();
+    out_.line(format("{} {}[{}];", element, name, fixed_elements(op)));
     return name;
   }
 
@@ -305,7 +305,7 @@ class KernelEmitter final : public Emitter<Lanes> {
   std::string atomic(const Op& op) {
     const std::string name(op.attrs.combiner == Kind::None ? "exchange" : info(op.attrs.combiner).spelling);
     const DType dtype = widest(op.dtype());
-    return out.define(dtype, out.spell("atomic." + name, {atomic_address(op), wide_value(op.operands[1])[0]}, dtype));
+    return out_.define(dtype, out_.spell("atomic." + name, {atomic_address(op), wide_value(op.operands[1])[0]}, dtype));
   }
 
   std::string compare_swap(const Op& op) {
@@ -314,87 +314,87 @@ class KernelEmitter final : public Emitter<Lanes> {
     const std::string expected = scalar(op.operands[1]);
     const std::string desired = scalar(op.operands[2]);
     if (bytes_of(op.dtype()) >= 4) {
-      const std::string bits = format("({}){}", pointer_to(array, out.type(op.dtype())), place);
-      return out.define(op.dtype(), out.spell("compare_swap", {bits, expected, desired}, op.dtype()));
+      const std::string bits = format("({}){}", pointer_to(array, out_.type(op.dtype())), place);
+      return out_.define(op.dtype(), out_.spell("compare_swap", {bits, expected, desired}, op.dtype()));
     }
     // A narrower element is swapped within its word, again and again while only its neighbours change.
-    const std::string byte = out.define(DType::U32, format("(u64){} & 3", place));
-    const std::string word = out.define(pointer_to(array, "u32"), format("({})(({}){} - {})", pointer_to(array, "u32"),
-                                                                         pointer_to(array, "u8"), place, byte));
-    const std::string seen = out.declare(DType::U32, format("*(volatile {}){}", pointer_to(array, "u32"), word));
-    const std::string found = format("({})({} >> 8 * {})", out.type(op.dtype()), seen, byte);
-    out.open(format("while ({} == {})", found, expected));
+    const std::string byte = out_.define(DType::U32, format("(u64){} & 3", place));
+    const std::string word = out_.define(pointer_to(array, "u32"), format("({})(({}){} - {})", pointer_to(array, "u32"),
+                                                                          pointer_to(array, "u8"), place, byte));
+    const std::string seen = out_.declare(DType::U32, format("*(volatile {}){}", pointer_to(array, "u32"), word));
+    const std::string found = format("({})({} >> 8 * {})", out_.type(op.dtype()), seen, byte);
+    out_.open(format("while ({} == {})", found, expected));
     const std::string changed = format("({} ^ (u32)({} ^ {}) << 8 * {})", seen, expected, desired, byte);
-    const std::string before = out.define(DType::U32, out.spell("compare_swap", {word, seen, changed}));
-    out.line(format("if ({} == {}) break;", before, seen));
-    out.line(format("{} = {};", seen, before));
-    out.close();
-    return out.define(op.dtype(), found);
+    const std::string before = out_.define(DType::U32, out_.spell("compare_swap", {word, seen, changed}));
+    out_.line(format("if ({} == {}) break;", before, seen));
+    out_.line(format("{} = {};", seen, before));
+    out_.close();
+    return out_.define(op.dtype(), found);
   }
 
   // Tensor cores.
 
   Lanes load_matrices(const Op& op) {
     const std::string read =
-        out.spell(format("load_matrices.{}", op.attrs.axis), {address(op.operands[0], op.operands[1])});
-    return out.unpack(words_of(out.define(words_type(4), read), 4), op.dtype());
+        out_.spell(format("load_matrices.{}", op.attrs.axis), {address(op.operands[0], op.operands[1])});
+    return out_.unpack(words_of(out_.define(words_type(4), read), 4), op.dtype());
   }
 
   Lanes matrix_fma(const Op& op) {
     const DType dtype = op.operands[0]->dtype();
     Lanes sums = value(op.operands[2]);
-    for (std::string& sum : sums) sum = out.declare(DType::F32, sum);
+    for (std::string& sum : sums) sum = out_.declare(DType::F32, sum);
     Lanes operands = sums;
     for (const Op* factor : std::span(op.operands).first(2))
-      std::ranges::copy(out.pack(value(factor), dtype), std::back_inserter(operands));
-    out.line(out.spell("matrix_fma", operands, dtype) + ";");
+      std::ranges::copy(out_.pack(value(factor), dtype), std::back_inserter(operands));
+    out_.line(out_.spell("matrix_fma", operands, dtype) + ";");
     return sums;
   }
 
   // Control.
 
   void emit_block(const std::string& head, const ir::Block& block) {
-    out.open(head);
+    out_.open(head);
     emit(block);
-    out.close();
+    out_.close();
   }
 
   void emit_for(const Op& op) {
-    const std::string index = out.new_name();
+    const std::string index = out_.new_name();
     bind(op.body().args[0], convert({index}, held(op.operands[0]), held(op.body().args[0])));
-    if (op.attrs.mode == ir::Mode::Unrolled) out.line("#pragma unroll");
+    if (op.attrs.mode == ir::Mode::Unrolled) out_.line("#pragma unroll");
     emit_block(
-        format("for ({0} {1} = 0; {1} < {2}; ++{1})", out.type(held(op.operands[0])), index, scalar(op.operands[0])),
+        format("for ({0} {1} = 0; {1} < {2}; ++{1})", out_.type(held(op.operands[0])), index, scalar(op.operands[0])),
         op.body());
   }
 
   void emit_while(const Op& op) {
-    out.open("for (;;)");
+    out_.open("for (;;)");
     emit(*op.regions[0]);
-    out.line(format("if (!{}) break;", scalar(op.regions[0]->yields[0])));
+    out_.line(format("if (!{}) break;", scalar(op.regions[0]->yields[0])));
     emit(*op.regions[1]);
-    out.close();
+    out_.close();
   }
 
   void emit_check(const Op& op) {
-    out.open(format("if (!{})", scalar(op.operands[0])));
+    out_.open(format("if (!{})", scalar(op.operands[0])));
     // Devices are little-endian, and all have 32-bit atomics.
-    const Lanes claim{format("({}u32*)failure", out.dialect().global), "0", std::to_string(numbering_.of(op) + 1)};
-    out.open(format("if ({} == 0)", out.spell("compare_swap", claim)));
-    for (size_t i = 1; i < op.operands.size(); ++i) out.line(format("failure[{}] = {};", i, scalar(op.operands[i])));
-    out.close();
-    out.line(leave_);
-    out.close();
+    const Lanes claim{format("({}u32*)failure", out_.dialect().global), "0", std::to_string(numbering_.of(op) + 1)};
+    out_.open(format("if ({} == 0)", out_.spell("compare_swap", claim)));
+    for (size_t i = 1; i < op.operands.size(); ++i) out_.line(format("failure[{}] = {};", i, scalar(op.operands[i])));
+    out_.close();
+    out_.line(leave_);
+    out_.close();
   }
 
   std::string attempt(const Op& op) {
-    std::string finished = out.declare(DType::Bool, "false");
+    std::string finished = out_.declare(DType::Bool, "false");
     const std::string outer = std::exchange(leave_, format("goto after_{};", finished));
-    out.open("");
+    out_.open("");
     emit(op.body());
-    out.line(finished + " = true;");
-    out.close();
-    out.line(format("after_{}:;", finished));
+    out_.line(finished + " = true;");
+    out_.close();
+    out_.line(format("after_{}:;", finished));
     leave_ = outer;
     return finished;
   }
@@ -405,25 +405,25 @@ class KernelEmitter final : public Emitter<Lanes> {
     std::string choice;
     for (size_t lane = 1; lane < lanes.size(); ++lane)
       choice += format("{} == {} ? {} : ", scalar(op.operands[1]), lane, lanes[lane]);
-    return out.define(held(&op), choice + lanes[0]);
+    return out_.define(held(&op), choice + lanes[0]);
   }
 
   Lanes warp_xor(const Op& op) {
     Lanes lanes = value(op.operands[0]);
     for (std::string& lane : lanes)
-      lane = out.define(held(&op), out.spell("warp_xor", {lane, std::to_string(op.attrs.count)}));
+      lane = out_.define(held(&op), out_.spell("warp_xor", {lane, std::to_string(op.attrs.count)}));
     return lanes;
   }
 
   Lanes other(const Op& op) override {
-    if (op.source != nullptr) out.position = op.source;
+    if (op.source != nullptr) out_.position = op.source;
     switch (op.kind) {
       case Kind::Alloc: return {allocate(op)};
       case Kind::Atomic: return {atomic(op)};
       case Kind::CompareSwap: return {compare_swap(op)};
       case Kind::Attempt: return {attempt(op)};
       case Kind::Lane: return {choose_lane(op)};
-      case Kind::Any: return {out.define(DType::Bool, join(value(op.operands[0]), " | "))};
+      case Kind::Any: return {out_.define(DType::Bool, join(value(op.operands[0]), " | "))};
       case Kind::WarpXor: return warp_xor(op);
       case Kind::LoadMatrices: return load_matrices(op);
       case Kind::MatrixFma: return matrix_fma(op);
@@ -446,11 +446,11 @@ class KernelEmitter final : public Emitter<Lanes> {
       case Kind::Prefetch: return;
       case Kind::Barrier:
       case Kind::CommitCopies:
-      case Kind::AwaitCopies: return out.line(out.spell(name, {std::to_string(op.attrs.count)}) + ";");
+      case Kind::AwaitCopies: return out_.line(out_.spell(name, {std::to_string(op.attrs.count)}) + ";");
       case Kind::CopyAsync:
-        return out.line(out.spell(name, {address(operands[0], operands[1]), address(operands[2], operands[3]),
-                                         scalar(operands[4])}) +
-                        ";");
+        return out_.line(out_.spell(name, {address(operands[0], operands[1]), address(operands[2], operands[3]),
+                                           scalar(operands[4])}) +
+                         ";");
       default: throw InternalError(name + " reached a device's back end");
     }
   }
@@ -459,7 +459,7 @@ class KernelEmitter final : public Emitter<Lanes> {
   const Numbering& numbering_;
   const Op& launch_;
   SharedLayout shared_;
-  Writer& out;
+  Writer& out_;
   std::string leave_ = "return;";
 };
 
