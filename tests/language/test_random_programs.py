@@ -121,7 +121,7 @@ class ArrayWriter(Writer):
             lambda: [f"{target}[{self.pick(*windows)}] {operator} {self.matrix()}[{self.pick(*windows)}]"],
             lambda: [
                 "for i in range(len(x)):",
-                f"    {target}[{self.pick('i', ':, i')}] {operator} {self.matrix(1)}[i - 1]",
+                f"    {target}[{self.pick('i', ':, i')}] {operator} {self.matrix(1)}[i - 1] + 0",
             ],
             lambda: [
                 f"t, u = {self.matrix()} + 0, {self.matrix()} + 0",
