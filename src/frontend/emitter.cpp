@@ -185,6 +185,12 @@ void Emitter::store(const Value& view, const Ops& index, Op* element) {
 
 void Emitter::will_read(const Value& view) {
   if (view.storage->stale_since != 0) refuse_stale(*this, *view.storage);
+  if (view.storage->accumulating) {
+    refuse(
+        "a parallel loop accumulates into this array, so it cannot be read there; read it after the loop, or loop over "
+        "range",
+        ErrorKind::RaceError);
+  }
   view.storage->last_read = now();
 }
 

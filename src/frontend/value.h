@@ -19,6 +19,7 @@ struct Storage {
   int last_read = 0;
   int last_write = 0;
   bool filled_again = false;  // By the front end itself, to carry a name across control flow.
+  bool accumulating = false;  // A parallel loop adds to it in place of rebinding its name, so its old value is gone.
   bool may_fail = false;      // Computing its elements, or those that they come from, involves a check.
   bool read_whole = false;    // Noted only if it may fail.
   int stale_since = 0;        // See Copies.

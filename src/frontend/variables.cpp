@@ -8,6 +8,7 @@
 #include "frontend/assignment.h"
 #include "frontend/dtypes.h"
 #include "frontend/python_numbers.h"
+#include "frontend/ufuncs.h"
 #include "frontend/views.h"
 
 namespace tilery::frontend {
@@ -40,6 +41,19 @@ void copy_into(Emitter& e, const Value& buffer, const Value& value) {
   // Not Emitter::store, since rebinding a name does not round a 16-bit float.
   e.each(buffer.shape(), ir::Mode::Array,
          [&](const Ops& index) { e.b.store(array, e.b.cast(e.load(value, index), array->dtype()), index); });
+}
+
+bool accumulate_into_buffer(Emitter& e, const Value& buffer, std::string_view function, const Value& value) {
+  const auto how = accumulation(e, function, buffer, value);
+  if (!how || result_type({buffer, value}) != buffer.dtype || value.rank() > buffer.rank()) return false;
+  require_number_for_builtin(e, function, buffer);
+  check_fits(e, value, buffer.dtype);
+  buffer.storage->accumulating = true;
+  const Value source = broadcast_to(e, value, buffer.shape());
+  e.each(buffer.shape(), ir::Mode::Array, [&](const Ops& index) {
+    e.b.update(how->combiner, buffer.storage->array, how->operand(e.b, e.load(source, index)), index);
+  });
+  return true;
 }
 
 }  // namespace
@@ -102,6 +116,7 @@ void write_variables(Emitter& e, const std::vector<Variable>& variables, const V
     const Value& value = values[k];
     check_fits(e, value, variables[k].held.dtype);
     if (!value.is_array()) continue;
+    if (loop_began && value == variables[k].held) value.storage->accumulating = false;
     e.will_read(value);
     transfers.push_back({variables[k].held.storage, value});
     const bool overwritten =
@@ -128,8 +143,9 @@ void write_variables(Emitter& e, const std::vector<Variable>& variables, const V
 
 bool accumulate_into(Emitter& e, const Variable& variable, std::string_view function, const Value& value) {
   const Value& held = variable.held;
+  if (!variable.var) return accumulate_into_buffer(e, held, function, value);
   const bool by_operator = function != "minimum" && function != "maximum";
-  if (!variable.var || value.is_array() || (held.weak && !(value.weak && by_operator))) return false;
+  if (value.is_array() || (held.weak && !(value.weak && by_operator))) return false;
   if (result_type({held, value}) != result_type({held})) return false;
   const auto how = accumulation(e, function, held, value);
   if (!how) return false;

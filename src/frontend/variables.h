@@ -22,7 +22,8 @@ Value read_variable(Emitter& e, const Variable& variable);
 // Sets variables all at once. On a loop's back edge, `loop_began` is the time at which the loop did.
 void write_variables(Emitter& e, const std::vector<Variable>& variables, const Values& values,
                      std::optional<int> loop_began);
-// Does `variable = function(variable, value)` as an Update, if that keeps its type.
+// Does `variable = function(variable, value)` as an Update, if that keeps its type. An array's must be
+// carried by a parallel loop.
 bool accumulate_into(Emitter& e, const Variable& variable, std::string_view function, const Value& value);
 
 }  // namespace tilery::frontend

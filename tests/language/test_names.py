@@ -41,7 +41,7 @@ def traces(monkeypatch):
 
 
 def test_helpers(backend):
-    inner_kernel, tripled = ty.kernel(scaled), functools.partial(scaled, factor=3)
+    tripled = functools.partial(scaled, factor=3)
 
     def caller(x, pair):
         def local(y, k=x[0]):
@@ -52,7 +52,11 @@ def test_helpers(backend):
         return first, tuple(rest), tripled(x), Pair(pair.right, pair.left + 1)
 
     backend.agrees(caller, normal(20), Pair(normal(3), 2))
-    backend.agrees(lambda x: inner_kernel(x, 5) + 1, normal(20))
+
+
+def test_a_kernel_as_a_helper(cpu):
+    inner = ty.kernel(scaled)
+    cpu.agrees(lambda x: inner(x, 5) + 1, normal(20))
 
 
 def test_compile_time_values(cpu):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import tilery as ty
 from language.samples import integers, normal
@@ -147,6 +148,26 @@ def test_accumulating_over_tiles(backend):
         return total
 
     backend.agrees(histogram, integers(0, 11, 3001), np.zeros(11, np.int32))
+
+
+def test_accumulating_by_rebinding_an_array(backend):
+    def column_statistics(x, start):
+        top, total = start, 0.0
+        for i in ty.tile(len(x)):
+            top = np.maximum(top, x[i].max(axis=0))
+            for _ in range(2):
+                total = total + x[i].sum(axis=0)
+        return top, total
+
+    def looks_too_early(x, total):
+        for i in ty.grid(len(x)):
+            before = total
+            total = total + x[i]
+            x[i] = before
+
+    backend.agrees(column_statistics, integers(-99, 99, 301, 20, dtype=np.float32), normal(20))
+    with pytest.raises(ty.RaceError):
+        backend.kernel(looks_too_early)(normal(1, 20), normal(20))
 
 
 def test_atomics_return_the_old_value(backend):

@@ -241,7 +241,14 @@ class Merging(Scope):
             attempt_began = e.now()
             head = self._enter_loop(before, types, depth)
             began = e.now()
-            end = self._attempt(iteration, others | _tidy({name: self._settled(entry) for name, entry in head.items()}))
+            shared = frame.shared
+            frame.shared = shared | {k: v for k, v in head.items() if isinstance(v, Variable)} if parallel else shared
+            try:
+                end = self._attempt(
+                    iteration, others | _tidy({name: self._settled(entry) for name, entry in head.items()})
+                )
+            finally:
+                frame.shared = shared
             self.at(node)
             writes = [] if end is None else self._back_edge(head, end, types, depth, may_unroll)
             if writes is not None:

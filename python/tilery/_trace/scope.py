@@ -35,6 +35,14 @@ class Frame:
         self.parent = parent  # Of an inner function or comprehension.
         self.locals = definition.locals
         self.names: dict[str, Any] = {}  # Leaves may be Variables.
+        self.shared: dict[str, Any] = {}  # What the parallel loops around this point carry.
+
+    def variable(self, name: str) -> Any:
+        """The Variable that a name can accumulate in, or None."""
+        entry, shared = self.names.get(name), self.shared.get(name)
+        if isinstance(shared, Variable) and entry is shared.held:
+            return shared
+        return entry if isinstance(entry, Variable) else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,16 @@ from tilery import _core
 from tilery._trace.expressions import MOST_UNROLLED, OPERATORS, Expressions, index_items
 from tilery._trace.flow import names, same_place
 from tilery._trace.merging import ArrayRebound
-from tilery._trace.values import NeedsConstant, Series, Space, Unreachable, Value, Variable, is_array, is_sequence
+from tilery._trace.values import (
+    NeedsConstant,
+    Series,
+    Space,
+    Unreachable,
+    Value,
+    is_array,
+    is_numeric,
+    is_sequence,
+)
 
 _RAISABLE = {
     getattr(builtins, name): name
@@ -68,7 +77,7 @@ class Statements(Expressions):
 
     def _accumulate(self, target: ast.expr, value: ast.expr) -> bool:
         """Traces `s = s + v`, `a[i] = max(a[i], v)` and the like as updates, if that is what an assignment is."""
-        if isinstance(target, ast.Name) and not isinstance(self.frame.names.get(target.id), Variable):
+        if isinstance(target, ast.Name) and not self.frame.variable(target.id):
             return False
         if isinstance(value, ast.BinOp) and isinstance(value.op, (*_COMMUTING, ast.Sub)):
             operand = value.right
@@ -125,11 +134,8 @@ class Statements(Expressions):
             return
         if isinstance(array, list):
             self.refuse("a list cannot be changed in a kernel; use a tuple or an array")
-        if (
-            isinstance(array, Variable)
-            and isinstance(value, Value | int | float)
-            and e.accumulate_into(array, function, value)
-        ):
+        variable = self.frame.variable(target.id)
+        if variable and is_numeric(value) and e.accumulate_into(variable, function, value):
             return
         old = self.lookup(target.id)
         if op:
