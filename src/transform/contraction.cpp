@@ -102,13 +102,6 @@ std::optional<ContractionNest::Plain> ContractionNest::plain(const Ops& batch_in
 
 namespace {
 
-bool reached_by_host(const Op* op) {
-  for (const Block* block = op->parent; block->owner; block = block->outer) {
-    if (is_parallel_loop(block->owner)) return false;
-  }
-  return true;
-}
-
 class ContractionLowering : public Rewriter {
  public:
   ContractionLowering(const Function& function, const Target& target) : Rewriter(function), target_(target) {}

@@ -86,6 +86,13 @@ bool in_loop(const Op* op) {
   return false;
 }
 
+bool reached_by_host(const Op* op) {
+  for (const Block* block = op->parent; block->owner; block = block->outer) {
+    if (is_parallel_loop(block->owner) || block->owner->is(Kind::Launch)) return false;
+  }
+  return true;
+}
+
 std::vector<Accumulator> accumulators_of(const Op* loop) {
   std::vector<Accumulator> found;
   walk(loop->body(), [&](const Op* op) {

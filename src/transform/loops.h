@@ -24,6 +24,9 @@ inline bool is_light(const ir::Op* op) { return op->has(ir::kPure | ir::kFails) 
 // Whether a loop, tile loop or thread region encloses the operation.
 bool in_loop(const ir::Op* op);
 
+// Whether no parallel loop encloses it.
+bool reached_by_host(const ir::Op* op);
+
 // A variable from outside a parallel loop that the loop reduces into.
 struct Accumulator {
   ir::Op* var;

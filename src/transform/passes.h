@@ -17,6 +17,10 @@ Pass resolve_overlap;
 //   for i < n { j = subscript i, m; load x[j] }   =>   guard n <= m; for i < n { load x[i] }
 Pass prove_bounds;
 
+// Where a loop only accumulates into an element, it does so in a Var, which can be a register or a reduction.
+//   for k { y[i] += x[k] }   =>   var s; for k { s += x[k] }; y[i] += s
+Pass promote_accumulations;
+
 // Leaves every For and Tile Serial or Parallel. A Grid loop that may race is a RaceError, except that Updates of one
 // element become kAtomic. A Serial For becomes Parallel where that is proven the same.
 Pass resolve_races;
@@ -67,6 +71,9 @@ Pass prefetch_rows;
 // Exposes the parallelism of long reductions: pieces reduce into partial results, which are then combined in a fixed
 // order. A parallel loop with a few long iterations becomes Serial, so that the loops in it get the threads.
 Pass split_reductions;
+
+// Where a nest reads an array across its grain, it runs in square tiles, each transposed through a local array.
+Pass stage_transposes;
 
 // Marks divisions and functions whose results are only kept in 16 bits, and hoists the reciprocals of divisors there.
 Pass relax_half_results;

@@ -20,6 +20,7 @@ constexpr Step kSteps[] = {
     // Safety is settled on the program as written, for every tile size.
     {"resolve_overlap", resolve_overlap},
     {"prove_bounds", prove_bounds},
+    {"promote_accumulations", promote_accumulations},
     {"resolve_races", resolve_races},
 
     {"choose_tiles", choose_tiles},
@@ -32,6 +33,7 @@ constexpr Step kSteps[] = {
     {"unroll_small_loops", unroll_small_loops},
     {"scalarise", scalarise},      // Unrolling has made the subscripts constant.
     {"merge_loops", merge_loops},  // And has left one copy of a long loop per element.
+    {"stage_transposes", stage_transposes},
     {"relax_half_results", relax_half_results},
     {"split_reductions", split_reductions},
     {"split_partial_results", split_reductions, For::Devices},  // There are enough of them to need it again.

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "analysis/collisions.h"
 #include "analysis/dependences.h"
 #include "ir/remarks.h"
+#include "transform/loops.h"
 #include "transform/passes.h"
 #include "transform/race_error.h"
 
@@ -60,6 +62,20 @@ std::vector<Race> suspects(const Op* loop) {
   return pairs;
 }
 
+// The one iteration in which `moving` can meet `fixed`, if some subscript counts along with the loop in the first and
+// does not change in the second: a[i] meets a[k] only where i = k.
+std::optional<ir::Linear> only_meeting(const Op* loop, const Op* moving, const Op* fixed) {
+  Op* index = loop->body().args[0];
+  for (size_t axis = 0; axis < subscripts_of(moving).size(); ++axis) {
+    ir::Linear at = linear_form(subscripts_of(fixed)[axis]);
+    const auto changes = [&](const ir::Linear::Term& term) { return inside(term.atom, loop->body()); };
+    if (std::ranges::any_of(at.terms, changes)) continue;
+    at.add(linear_form(subscripts_of(moving)[axis]), -1).add({{{index, 1}}});
+    if (std::ranges::none_of(at.terms, changes)) return at;
+  }
+  return std::nullopt;
+}
+
 class RaceResolver : public ir::Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -73,7 +89,28 @@ class RaceResolver : public ir::Rewriter {
     }
     if (old->is(Kind::While)) remark(b, Verdict::Sequential, old, "each iteration decides whether there is another");
     if (old->is(Kind::For) || old->is(Kind::Tile)) attrs.mode = mode_of(old);
-    return copy(old, std::move(attrs));
+    if (!pivots_.contains(old)) return copy(old, std::move(attrs));
+    run_around_pivot(old, attrs);
+    return nullptr;
+  }
+
+  // The iterations before the pivot, then the pivot, then the rest: each part is parallel.
+  void run_around_pivot(const Op* loop, const ir::Attributes& attrs) {
+    remark(b, Verdict::Rearranged, loop, "cut in three at the one iteration that the others depend on");
+    const ir::Linear& sum = pivots_.at(loop);
+    Op* pivot = b.index(sum.constant);
+    for (const auto& [atom, factor] : sum.terms) pivot = b.add(pivot, b.mul(map(atom), factor));
+    Op* extent = b.max(map(loop->operands[0]), b.index(0));
+    const auto clamped = [&](Op* index) { return b.min(b.max(index, b.index(0)), extent); };
+    const auto start_of = [&](Op* part) {
+      return b.select(b.eq(part, b.index(0)), b.index(0),
+                      b.select(b.eq(part, b.index(3)), extent, clamped(b.add(b.add(pivot, part), -1))));
+    };
+    b.loop(b.index(3), Mode::Serial, [&](Op* part) {
+      const Op* parallel = b.begin(Kind::For, {}, {b.sub(start_of(b.add(part, 1)), start_of(part))}, attrs);
+      inline_block(loop->body(), {b.add(start_of(part), parallel->body().args[0])});
+      b.end();
+    });
   }
 
   analysis::AccessMaps& maps() {
@@ -102,10 +139,17 @@ class RaceResolver : public ir::Rewriter {
       return false;
     }
     const std::vector<Race> races = suspects(loop);
+    std::optional<ir::Linear> pivot;
     const auto held = std::ranges::find_if_not(races, [&](const Race& race) {
       if (array_of(race.write)->is(Kind::Var)) return commute(race.write, race.other) && !order_shows(race.write);
-      return !race.is_regardless_of_subscripts() && collision(race).impossible();
+      if (race.is_regardless_of_subscripts()) return false;
+      if (collision(race).impossible()) return true;
+      std::optional<ir::Linear> only = only_meeting(loop, race.write, race.other);
+      if (!only) only = only_meeting(loop, race.other, race.write);
+      if (!pivot) pivot = only;
+      return only && only == pivot && loop->operands[0]->range.high > kSmallExtent;
     });
+    if (held == races.end() && pivot) pivots_[loop] = *pivot;
     if (held == races.end()) return true;
     if (listening(b)) remark(b, Verdict::Sequential, loop, "{}", dependence(*held, b.context(), example()));
     return false;
@@ -162,6 +206,7 @@ class RaceResolver : public ir::Rewriter {
   std::optional<analysis::AccessMaps> maps_;
   std::optional<analysis::AccessMaps> example_;
   std::unordered_set<const Op*> atomic_;
+  std::unordered_map<const Op*, ir::Linear> pivots_;  // Of loops whose every conflict involves one iteration.
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ using namespace ir;
 namespace {
 
 // In work_of's units: about what it costs to wake the other threads, some microseconds.
-constexpr int64_t kVectorWorkPerTask = 400'000;
+constexpr int64_t kVectorWorkPerTask = 150'000;
 constexpr int64_t kScalarWorkPerTask = 40'000;
 constexpr int64_t kLongestPiece = 4096;
 

@@ -90,7 +90,9 @@ class ReductionSplitter : public Rewriter {
                            : !wants_lanes(nest.innermost(), kLanes) ? 1
                            : target_.is_device()                    ? 256
                                                                     : 64;
-    if (holds(b, b.le(b.product(map(nest.extents())), b.index(length)))) return false;
+    Ops bounds;
+    for (Op* extent : nest.extents()) bounds.push_back(upper_bound(*this, extent, 0));
+    if (std::ranges::count(bounds, nullptr) == 0 && holds(b, b.le(b.product(bounds), b.index(length)))) return false;
     remark(b, Verdict::Rearranged, loop, "pieces of {} are reduced apart, then combined in a fixed order", length);
     const Pieces pieces(*this, nest, length);
     const Ops partials = allocate_partials(accumulators, pieces.count());

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/remarks.h"
+#include "transform/loops.h"
+#include "transform/passes.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+constexpr int64_t kTile = 64;
+constexpr size_t kMostStaged = 3;
+
+class TransposeStager : public Rewriter {
+ public:
+  TransposeStager(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+
+ private:
+  Op* rewrite(Op* old) override {
+    if (const auto staged = staged_.find(old); staged != staged_.end()) return b.load(staged->second, {place_});
+    if (!is_parallel_loop(old) || !reached_by_host(old)) return copy(old);
+    const Nest nest(old);
+    const bool straight =
+        std::ranges::all_of(nest.body().ops, [](const Op* op) { return op->regions.empty() && !op->has(kFails); });
+    if (straight && accumulators_of(old).empty() && std::ranges::all_of(nest.extents(), &Op::invariant)) {
+      for (size_t axis = nest.loops.size() - 1; axis-- > 0;) {
+        if (stage_along(nest, axis)) return nullptr;
+      }
+    }
+    return copy(old);
+  }
+
+  // Tiles the innermost loop with loop number `axis`, if some load runs along that one instead.
+  bool stage_along(const Nest& nest, size_t axis) {
+    Ops loads;
+    for (Op* op : nest.body().ops) {
+      if (!op->is(Kind::Load) || !is_memory_access(op) || loads.size() == kMostStaged) continue;
+      const Op* down = stride_along(*this, offset_of(op), nest.loops[axis]->body().args[0]);
+      const Op* across = stride_along(*this, offset_of(op), nest.body().args[0]);
+      const auto overwrites = [&](const Op* other) {
+        return other->has(kWrites) && may_alias(array_of(other), array_of(op));
+      };
+      if (down && across && is_constant(down, 1) && !across->is(Kind::Const) && !any_op(nest.body(), overwrites))
+        loads.push_back(op);
+    }
+    Ops extents = map(nest.extents());
+    Op* rows = extents[axis];
+    Op* columns = extents.back();
+    if (loads.empty() || !b.decide(b.both(b.le(b.index(kTile / 2), rows), b.le(b.index(kTile / 2), columns))))
+      return false;
+    remark(b, Verdict::Tiled, nest.loops[0], "in tiles of {0} x {0}, transposed through a local array", kTile);
+    extents[axis] = b.ceil_div(rows, kTile);
+    extents.back() = b.ceil_div(columns, kTile);
+    b.loops(extents, Mode::Parallel, [&](const Ops& tile) {
+      Op* first_row = b.mul(tile[axis], kTile);
+      Op* first_column = b.mul(tile.back(), kTile);
+      const Element at = [&](Op* row, Op* column) {
+        Ops indices = tile;
+        indices[axis] = b.add(first_row, row);
+        indices.back() = b.add(first_column, column);
+        return indices;
+      };
+      run_tile(nest, loads, at, b.min(b.index(kTile), b.sub(rows, first_row)),
+               b.min(b.index(kTile), b.sub(columns, first_column)));
+    });
+    return true;
+  }
+
+  using Element = std::function<Ops(Op* row, Op* column)>;  // The nest's indices for a place in the tile.
+
+  void run_tile(const Nest& nest, const Ops& loads, const Element& at, Op* rows, Op* columns) {
+    Ops buffers;
+    for (const Op* load : loads) buffers.push_back(b.alloc(load->dtype(), {b.index(kTile * (kTile + 1))}));
+    const auto stage = [&](Op* row, Op* column, Op* place) {
+      const Ops indices = at(row, b.min(column, b.add(columns, -1)));
+      nest.enter(*this, indices);
+      start_block(nest.body(), {indices.back()});
+      for (Op* op : nest.body().ops) {
+        if (op->is(Kind::Load)) emit(op);
+      }
+      for (size_t i = 0; i < loads.size(); ++i) b.store(buffers[i], map(loads[i]), {place});
+    };
+    const auto consume = [&](Op* row, Op* column, Op* place) {
+      for (size_t i = 0; i < loads.size(); ++i) staged_[loads[i]] = buffers[i];
+      place_ = place;
+      nest.run(*this, at(row, column));
+      staged_.clear();
+    };
+    if (target_.is_device()) {
+      // An odd pitch keeps the elements of a column in different banks.
+      const auto each = [&](Op* outer, Op* inner, const std::function<void(Op*, Op*)>& visit) {
+        b.loops(Ops{b.index(kTile), b.index(kTile)}, Mode::Parallel, [&](const Ops& in) {
+          b.when(b.both(b.lt(in[0], outer), b.lt(in[1], inner)), [&] { visit(in[0], in[1]); });
+        });
+      };
+      each(columns, rows, [&](Op* column, Op* row) { stage(row, column, b.add(b.mul(column, kTile + 1), row)); });
+      each(rows, columns, [&](Op* row, Op* column) { consume(row, column, b.add(b.mul(column, kTile + 1), row)); });
+      return;
+    }
+    // A vector's worth of columns is stored as the fields of a record, which the vectoriser transposes in registers.
+    const int64_t fields = std::min<int64_t>(kSmallExtent, target_.vector_bytes / bytes_of(loads[0]->dtype()));
+    const auto place = [&](Op* group, Op* row, Op* field) {
+      return b.add(b.mul(b.add(b.mul(group, kTile), row), fields), field);
+    };
+    Op* groups = b.ceil_div(columns, fields);
+    b.loop(groups, Mode::Serial, [&](Op* group) {
+      b.loop(rows, Mode::Parallel, [&](Op* row) {
+        for (int64_t field = 0; field < fields; ++field)
+          stage(row, b.add(b.mul(group, fields), field), place(group, row, b.index(field)));
+      });
+    });
+    b.loop(rows, Mode::Serial, [&](Op* row) {
+      b.loop(groups, Mode::Serial, [&](Op* group) {
+        Op* first = b.mul(group, fields);
+        b.loop(b.min(b.index(fields), b.sub(columns, first)), Mode::Parallel,
+               [&](Op* field) { consume(row, b.add(first, field), place(group, row, field)); });
+      });
+    });
+  }
+
+  const Target& target_;
+  std::unordered_map<const Op*, Op*> staged_;  // A load, and the buffer that holds its tile.
+  Op* place_ = nullptr;
+};
+
+}  // namespace
+
+Function stage_transposes(const Function& function, const Target& target) {
+  return TransposeStager(function, target).run();
+}
+
+}  // namespace tilery::transform
