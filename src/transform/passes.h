@@ -25,6 +25,10 @@ Pass promote_accumulations;
 // element become kAtomic. A Serial For becomes Parallel where that is proven the same.
 Pass resolve_races;
 
+// Interchanges two loops where the inner one jumps through memory, and runs two that both carry dependences along
+// diagonals.
+Pass arrange_loops;
+
 // Turns each Tile into a For over intervals of a chosen size. Unless it is pinned, a tile may be as large as its
 // extent: that leaves whole-array operations, which later passes tile for the target, and is chosen where it needs no
 // temporary larger than the arguments.

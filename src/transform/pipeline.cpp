@@ -23,6 +23,7 @@ constexpr Step kSteps[] = {
     {"promote_accumulations", promote_accumulations},
     {"resolve_races", resolve_races},
 
+    {"arrange_loops", arrange_loops},
     {"choose_tiles", choose_tiles},
     {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
     {"fuse", fuse},

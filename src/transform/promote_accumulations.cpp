@@ -3,6 +3,7 @@
 #include "analysis/conflicts.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
+#include "ir/rewriter.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {

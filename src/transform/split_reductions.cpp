@@ -165,15 +165,13 @@ class ReductionSplitter : public Rewriter {
   // Zero if there is nothing to gain.
   int64_t band_height(const Nest& nest, const Op* reduction, Op* results) {
     constexpr int64_t kResultsThatFillADevice = 1 << 17;
-    constexpr int64_t kWideRow = 512;
     const bool streams_rows = any_op(reduction->body(), [&](const Op* op) {
       return is_memory_access(op) && depends_on(offset_of(op), nest.body().args[0]) &&
              depends_on(offset_of(op), reduction->body().args[0]);
     });
     if (!streams_rows) return 0;
     if (target_.is_device()) return b.decide(b.lt(results, b.index(kResultsThatFillADevice))) ? 128 : 0;
-    // The prefetcher follows a few dozen rows at once; narrow rows share its pages.
-    return b.decide(b.lt(results, b.index(kWideRow))) ? 256 : 32;
+    return 32;  // The prefetcher follows a few dozen rows at once.
   }
 
   const Target& target_;
