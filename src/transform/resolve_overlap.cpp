@@ -19,11 +19,17 @@ class OverlapResolver : public Rewriter {
         params_.try_emplace(array_of(op)->attrs.param, Facts{array_of(op)}).first->second.written |= op->has(kWrites);
       }
     });
+    for (auto& [number, facts] : params_) {
+      if (facts.written && !facts.twin) join_twins(facts);
+    }
     for (auto first = params_.begin(); first != params_.end(); ++first) {
+      if (first->second.twin) continue;
       if (first->second.written && overlap_of(first->first, first->first) != Overlap::None) {
         first->second.flags = kSelfOverlap;
       }
-      for (auto second = std::next(first); second != params_.end(); ++second) relate(first->second, second->second);
+      for (auto second = std::next(first); second != params_.end(); ++second) {
+        if (!second->second.twin) relate(first->second, second->second);
+      }
     }
   }
 
@@ -31,7 +37,6 @@ class OverlapResolver : public Rewriter {
   struct Facts {
     Op* param;
     bool written = false;
-    bool shares_written_memory = false;
     int flags = 0;
     int group = 0;
     Op* twin = nullptr;  // An earlier argument that is the same view.
@@ -42,19 +47,23 @@ class OverlapResolver : public Rewriter {
     return static_cast<Overlap>(*constant_of(b.specialise(found)));
   }
 
+  // The first to be declared stands for all the arguments that are the same view as a written one.
+  void join_twins(const Facts& written) {
+    const Op* param = written.param;
+    std::vector<Facts*> same;
+    for (auto& [number, facts] : params_) {
+      if (facts.param->type != param->type || facts.param->attrs.flags != param->attrs.flags) continue;
+      const auto [first, second] = std::minmax(number, param->attrs.param);
+      if (first == second || overlap_of(first, second) == Overlap::Identical) same.push_back(&facts);
+    }
+    Facts* leader = *std::ranges::min_element(same, {}, [](const Facts* facts) { return facts->param->id; });
+    leader->written = true;
+    for (Facts* facts : same) facts->twin = facts == leader ? nullptr : leader->param;
+  }
+
   void relate(Facts& first, Facts& second) {
     if (!first.written && !second.written) return;
-    const Overlap found = overlap_of(first.param->attrs.param, second.param->attrs.param);
-    if (found == Overlap::None) return;
-    first.shares_written_memory = second.shares_written_memory = true;
-
-    if (found == Overlap::Identical && first.param->type == second.param->type &&
-        first.param->attrs.flags == second.param->attrs.flags && first.param->id < second.param->id) {
-      if (!second.twin) second.twin = first.param;
-      first.written = true;
-      first.flags |= overlap_of(first.param->attrs.param, first.param->attrs.param) != Overlap::None ? kSelfOverlap : 0;
-      return;
-    }
+    if (overlap_of(first.param->attrs.param, second.param->attrs.param) == Overlap::None) return;
     const int group = first.group != 0 ? first.group : first.param->attrs.param + 1;
     const int absorbed = second.group;
     for (auto& [number, facts] : params_) {
@@ -63,24 +72,27 @@ class OverlapResolver : public Rewriter {
     first.group = second.group = group;
   }
 
+  Op* accessed(const Op* access) {
+    Op* twin = params_.at(array_of(access)->attrs.param).twin;
+    return map(twin ? twin : array_of(access));
+  }
+
   Op* rewrite(Op* old) override {
     if (old->is(Kind::Param) && params_.contains(old->attrs.param)) {
       const Facts& facts = params_.at(old->attrs.param);
       Attributes attrs = old->attrs;
       attrs.group = facts.group;
-      attrs.flags |= facts.flags | (facts.written || facts.shares_written_memory ? 0 : kUnchanging);
+      attrs.flags |= facts.flags | (facts.written || facts.group != 0 ? 0 : kUnchanging);
       return copy(old, attrs);
     }
     if (is_access(old) && array_of(old)->is(Kind::Param)) {
       Ops operands = map(old->operands);
-      Op* array = array_of(old);
-      while (Op* twin = params_.at(array->attrs.param).twin) array = twin;
-      operands[0] = map(array);
+      operands[0] = accessed(old);
       return b.make(old->kind, old->type, operands, old->attrs);
     }
     // Which write lands last shows when elements share memory.
     const auto hits_self = [&](const Op* op) {
-      return op->has(kWrites) && array_of(op)->is(Kind::Param) && map(array_of(op))->flag(kSelfOverlap);
+      return op->has(kWrites) && array_of(op)->is(Kind::Param) && accessed(op)->flag(kSelfOverlap);
     };
     if (old->is(Kind::Each) && any_op(old->body(), hits_self)) return copy(old, {.mode = Mode::Serial});
     return copy(old);
