@@ -11,11 +11,23 @@ using namespace ir;
 
 namespace {
 
+// Whether a light operation before a loop may run once per piece of the loop: any number of times, even none, and after
+// other pieces have run.
+bool may_run_per_piece(const Op* op, const Op* loop) {
+  if (op->has(kFails)) return loop->attrs.mode == Mode::Array || loop->operands[0]->range.low > 0;
+  // Fusion only moves a read between Array loops if they leave its element alone.
+  if (!op->is(Kind::Load) || op->parent->owner->attrs.mode == Mode::Array) return true;
+  return !any_op(loop->body(),
+                 [&](const Op* write) { return write->has(kWrites) && may_alias(array_of(write), array_of(op)); });
+}
+
 // The parallel loop that a block ends with, if all before it is light and its extent is the same throughout
 // `outermost`.
 Op* next_in_nest(const Block& block, const Op* outermost) {
   const auto heavy = std::ranges::find_if_not(block.ops, is_light);
   if (heavy == block.ops.end() || !is_parallel_loop(*heavy) || *heavy != block.ops.back()) return nullptr;
+  if (!std::all_of(block.ops.begin(), heavy, [&](const Op* op) { return may_run_per_piece(op, *heavy); }))
+    return nullptr;
   return inside((*heavy)->operands[0], outermost->body()) ? nullptr : *heavy;
 }
 
