@@ -45,6 +45,8 @@ void find_records(const Block& block, const analysis::Varying& varying, AccessPl
   for (const Op* op : block.ops) {
     for (const Block* region : op->regions) find_records(*region, varying, plans);
     if (!op->regions.empty()) close_if([](const Record& record) { return record.first->is(Kind::Store); });
+    // The first read of a record reads all of it, which must not pass a check that protects a later field.
+    if (op->has(kFails)) close_if([](const Record& record) { return record.first->is(Kind::Load); });
     if (!is_memory_access(op)) continue;
     const int64_t fields = varying.stride(offset_of(op)).value_or(0);
     Linear base = linear_form(offset_of(op));

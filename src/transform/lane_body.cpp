@@ -65,7 +65,8 @@ std::optional<Op*> LaneBody::rewrite(Op* old) {
     case Kind::For: divergent_for(old); return nullptr;
     case Kind::While: divergent_while(old); return nullptr;
     case Kind::Prefetch:
-      if (!mask_) access_.prefetch(rewriter_.map(array_of(old)), first_lane_of(offset_of(old)));
+      if (!mask_ && loop_.varying.stride(offset_of(old)) == 1)
+        access_.prefetch(rewriter_.map(array_of(old)), first_lane_of(offset_of(old)));
       return nullptr;
     case Kind::Check: return lane_by_lane(old);
     default: break;
