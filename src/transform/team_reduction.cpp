@@ -17,17 +17,26 @@ Op* across_warp(Builder& b, Kind combiner, Op* value, int threads) {
   return value;
 }
 
-bool repeats_in_launch(const Block* block) {
-  for (; !block->owner->is(Kind::Launch); block = block->outer) {
-    if (is_loop(block->owner)) return true;
-  }
-  return false;
+// Room for `count` values that no thread is still reading. A kernel's reductions share it if it is large.
+Op* exchange_array(Builder& b, DType dtype, int count) {
+  constexpr int kWorthSharing = 64;
+  const Attributes attrs{.space = Space::Shared, .text = "exchange"};
+  Op* size = b.index(count);
+  const Block* launch = &b.block();
+  bool used_before = false;
+  for (; !launch->owner->is(Kind::Launch); launch = launch->outer) used_before |= is_loop(launch->owner);
+  const auto earlier = std::ranges::find_if(launch->ops, [&](const Op* op) {
+    return count >= kWorthSharing && op->attrs == attrs && op->dtype() == dtype && op->operands[0] == size;
+  });
+  Op* array = earlier == launch->ops.end() ? nullptr : *earlier;
+  if (used_before || array) b.make(Kind::Barrier, {}, {});
+  const Builder::Outside outside(b, launch->depth);
+  return array ? array : b.alloc(dtype, {size}, attrs);
 }
 
 // Returns a shared array of `count` values, with the value of each thread that `writes` at its `place`.
 Op* publish(Builder& b, int count, Op* writes, Op* place, const std::function<Op*()>& value, DType dtype) {
-  Op* shared = b.alloc(dtype, {b.index(count)}, {.space = Space::Shared});
-  if (repeats_in_launch(&b.block())) b.make(Kind::Barrier, {}, {});  // The last round may still be reading.
+  Op* shared = exchange_array(b, dtype, count);
   b.when(writes, [&] { b.store(shared, value(), {place}); });
   b.make(Kind::Barrier, {}, {});
   return shared;
