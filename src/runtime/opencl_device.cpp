@@ -16,6 +16,9 @@ pid_t opened_by = 0;
 bool forked() { return opened_by != getpid(); }
 
 Api load_api() {
+  // PoCL 3.1 miscompiles some kernels that have barriers when it vectorises across work-items. It has no build option
+  // for this.
+  setenv("POCL_WORK_GROUP_METHOD", "loops", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe)
   void* library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library) {
     throw UserError(ErrorKind::RuntimeError,

@@ -91,6 +91,10 @@ Pass map_to_device;
 // Devices: a kernel reads for itself what the host would otherwise wait for only to pass it on.
 Pass sink_device_reads;
 
+// Devices: the host queues kernels without waiting to hear of a failed check, so a kernel that may follow one leaves at
+// once. It would otherwise use indices that were refused, or memory that was never written.
+Pass stop_after_failure;
+
 // Runs each Lanes loop on vectors, with masks for its tail and for divergent control flow.
 Pass vectorise;
 

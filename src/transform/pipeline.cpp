@@ -44,6 +44,7 @@ constexpr Step kSteps[] = {
     {"schedule_threads", schedule_threads, For::Cpus},
     {"map_to_device", map_to_device, For::Devices},
     {"sink_device_reads", sink_device_reads, For::Devices},
+    {"stop_after_failure", stop_after_failure, For::Devices},
     {"vectorise", vectorise},
 
     {"lower_memory", lower_memory},

@@ -356,6 +356,13 @@ class KernelEmitter final : public Emitter<Lanes> {
   void emit_block(const std::string& head, const ir::Block& block) {
     out_.open(head);
     emit(block);
+    close_block(block);
+  }
+
+  // PoCL 3.1 miscompiles a loop or branch with barriers unless it ends with one.
+  void close_block(const ir::Block& block) {
+    if (target_.backend == Backend::OpenCl && ir::any_op(block, [](const Op* op) { return op->is(Kind::Barrier); }))
+      out_.line(out_.spell("barrier") + ";");
     out_.close();
   }
 
@@ -373,7 +380,7 @@ class KernelEmitter final : public Emitter<Lanes> {
     emit(*op.regions[0]);
     out_.line(format("if (!{}) break;", scalar(op.regions[0]->yields[0])));
     emit(*op.regions[1]);
-    out_.close();
+    close_block(*op.regions[1]);
   }
 
   void emit_check(const Op& op) {
@@ -422,6 +429,7 @@ class KernelEmitter final : public Emitter<Lanes> {
       case Kind::Atomic: return {atomic(op)};
       case Kind::CompareSwap: return {compare_swap(op)};
       case Kind::Attempt: return {attempt(op)};
+      case Kind::Failed: return {out_.define(held(&op), "failure[0] != 0")};
       case Kind::Lane: return {choose_lane(op)};
       case Kind::Any: return {out_.define(DType::Bool, join(value(op.operands[0]), " | "))};
       case Kind::WarpXor: return warp_xor(op);
