@@ -144,8 +144,10 @@ def _compile_for_gpus(kernel, compiled, *args):
 
 @pytest.fixture(params=["cpu", "cpu:x86-64", "cpu:x86-64-v3", "opencl", "cuda"])
 def backend(request):
-    if request.param == "cpu:x86-64-v3" and " avx2 " not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("this CPU lacks AVX2")
+    """A test may choose its own with `parametrize("backend", names, indirect=True)`."""
+    needed = {"cpu:x86-64-v3": " avx2 ", "cpu:x86-64-v4": " avx512vl "}.get(request.param, "")
+    if needed not in Path("/proc/cpuinfo").read_text():
+        pytest.skip(f"this CPU lacks {needed.strip()}")
     return Backend(request.param)
 
 

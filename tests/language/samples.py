@@ -1,5 +1,9 @@
 """Seeded inputs."""
 
+import ctypes
+import math
+import mmap
+
 import ml_dtypes
 import numpy as np
 
@@ -16,6 +20,24 @@ def normal(*shape, dtype=np.float32, seed=0):
 
 def integers(low, high, *shape, dtype=np.int64, seed=0):
     return np.random.default_rng([seed, *shape]).integers(low, high, shape).astype(dtype)
+
+
+def whole(*shape, dtype=np.float32, seed=0):
+    """Small whole numbers, whose sums and products are exact in any order."""
+    return integers(-3, 4, *shape, dtype=dtype, seed=seed)
+
+
+def fenced(array, side):
+    """A copy whose "first" or "last" element borders on a page that faults when it is touched."""
+    room = math.ceil(array.nbytes / mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = mmap.mmap(-1, room + 2 * mmap.PAGESIZE)
+    start = np.frombuffer(pages, np.uint8).ctypes.data
+    for fence in (start, start + mmap.PAGESIZE + room):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    offset = mmap.PAGESIZE + {"first": 0, "last": room - array.nbytes}[side]
+    copy = np.frombuffer(pages, array.dtype, array.size, offset).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def edge_values(dtype):

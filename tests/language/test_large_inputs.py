@@ -1,0 +1,104 @@
+"""The code behind size classes. Each kernel is called with one size after another, so that a missing guard shows."""
+
+import numpy as np
+import pytest
+
+import tilery as ty
+from language.samples import integers, normal, whole
+
+
+def test_work_is_cut_into_pieces(backend):
+    def blend(x, y):
+        return x * 2 + y
+
+    for shape in [(3, 70_001), (20_011, 17), (2, 65_536)]:
+        backend.agrees(blend, whole(*shape), whole(shape[1]), tolerance=0)
+
+
+def test_reductions_to_one_number(backend):
+    def summary(x):
+        return x.sum(), x.min(), (x > 2).sum(), (x < 4).all(), x.argmax()
+
+    for n in (16_384, 16_385, 300_007):
+        x = whole(n)
+        x[-1] = 4
+        backend.agrees(summary, x, tolerance=0)
+
+
+def test_reductions_down_columns(backend):
+    def columns(x, out):
+        out -= x.sum(axis=0) * 2
+        return x.max(axis=0)
+
+    for shape in [(64, 600), (65, 600), (513, 37), (3001, 3)]:
+        backend.agrees(columns, whole(*shape), whole(shape[1]), tolerance=0)
+
+
+def test_a_few_long_rows(backend):
+    def centre(x):
+        return x - x.sum(axis=1, keepdims=True)
+
+    backend.agrees(centre, whole(2, 300_001), tolerance=0)
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+# Either side of the limits of a team, of a thread's registers and of a row that is worth keeping.
+@pytest.mark.parametrize("lengths", [(128, 129, 512), (516, 2050), (32_768, 32_772, 140_000)], ids=str)
+def test_rows_of_every_length(backend, lengths):
+    for n in lengths:
+        backend.agrees(softmax, normal(19 if n < 10_000 else 2, n))
+
+
+def test_rows_in_place(backend):
+    def normalise(x):
+        x -= x.max(axis=1, keepdims=True)
+        x[:] = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+
+    for shape in [(21, 100), (17, 1500)]:
+        backend.agrees(normalise, normal(*shape))
+
+
+STREAMED = 20 << 20  # More than half of the cache that a named instruction set is taken to have.
+on_named_cpus = pytest.mark.parametrize("backend", ["cpu:x86-64", "cpu:x86-64-v3", "cpu:x86-64-v4"], indirect=True)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+@on_named_cpus
+def test_stores_that_bypass_the_cache(backend, dtype):
+    def increment(x, out):
+        out[:] = x + 1
+
+    n = STREAMED // np.dtype(dtype).itemsize
+    x = np.resize(integers(0, 100, 1009, dtype=dtype), n + 9)
+    kernel = backend.kernel(increment)
+    for start, length in [(0, n), (1, n + 1), (7, n + 2)]:
+        memory = np.zeros(n + 20, dtype)
+        kernel(x[:length], memory[start : start + length])
+        assert np.array_equal(memory[start : start + length], x[:length] + 1)
+        assert not memory[:start].any() and not memory[start + length :].any()
+
+
+@on_named_cpus
+def test_each_streamed_row_finds_its_own_alignment(backend):
+    def outer(u, v):
+        return u[:, None] + v
+
+    for columns in (19, 1027):
+        u, v = whole(STREAMED // 4 // columns), whole(columns)
+        assert np.array_equal(backend.kernel(outer)(u, v), outer(u, v))
+
+
+@on_named_cpus
+def test_streamed_records(backend):
+    def spread(x):
+        out = np.empty((len(x), 3), x.dtype)
+        for i in ty.grid(len(x)):
+            out[i] = np.array([x[i], -x[i], 2 * x[i]])
+        return out
+
+    x = whole(STREAMED // 12 + 5)
+    assert np.array_equal(backend.kernel(spread)(x), np.stack([x, -x, 2 * x], axis=1))

@@ -1,0 +1,72 @@
+"""Matrix products on either side of their blocks' edges."""
+
+import numpy as np
+import pytest
+
+import tilery as ty
+from language.samples import fenced, normal, whole
+
+
+def product(a, b):
+    return a @ b
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_shapes(backend, dtype):
+    for m, k, n in [(33, 257, 65), (17, 20, 530), (800, 17, 18), (40, 0, 40), (3, 600, 70), (70, 30, 1)]:
+        backend.agrees(product, whole(m, k, dtype=dtype), whole(k, n, dtype=dtype), tolerance=0)
+
+
+def test_layouts(backend):
+    a, b = fenced(whole(45, 45), "last"), fenced(whole(45, 45, seed=1), "first")
+    for left, right in [(a, b), (a.T, b.T), (a[::-1, ::2], b[::2, ::-1])]:
+        backend.agrees(product, left, right, tolerance=0)
+
+
+def test_batches_broadcast(backend):
+    for left, right in [((5, 20, 33), (5, 33, 18)), ((5, 20, 33), (1, 33, 18)), ((1, 20, 33), (19, 33, 18))]:
+        backend.agrees(product, whole(*left), whole(*right), tolerance=0)
+
+
+def test_operands_and_epilogues_are_fused(backend):
+    def layer(x, w, bias, out):
+        out += np.maximum((x - 1) @ (w * 2).T + bias, 0) * x[:, :1]
+
+    backend.agrees(layer, whole(70, 300), whole(35, 300), whole(35), whole(70, 35), tolerance=0)
+
+
+def test_a_product_may_overwrite_its_operand(backend):
+    def square(a):
+        a[:] = a @ a
+        a[20:, 20:] -= a[20:, :20] @ np.sign(a[:20, 20:])
+
+    backend.agrees(square, whole(300, 300), tolerance=0)
+
+
+def test_gathered_rows_are_checked(backend):
+    def lookup(table, rows, w):
+        return table[rows] @ w
+
+    for last in (-50, 50):
+        backend.agrees(lookup, whole(50, 40), np.array([*range(30), last]), whole(40, 20), tolerance=0)
+
+
+@pytest.mark.parametrize("size", [None, 24])
+def test_attention_with_a_running_softmax(backend, size):
+    def attention(q, k, v):
+        out = np.empty((len(q), v.shape[1]), q.dtype)
+        for i in ty.tile(len(q), size=size):
+            top, total = np.full(i.size, -np.inf, q.dtype), np.zeros(i.size, q.dtype)
+            acc = np.zeros((i.size, v.shape[1]), q.dtype)
+            for j in ty.tile(i.end, size=size):
+                scores = np.where(i.index[:, None] >= j.index, q[i] @ k[j].T / 4, -np.inf)
+                higher = np.maximum(top, scores.max(axis=1))
+                weights, fade = np.exp(scores - higher[:, None]), np.exp(top - higher)
+                total = total * fade + weights.sum(axis=1)
+                acc = acc * fade[:, None] + weights @ v[j]
+                top = higher
+            out[i] = acc / total[:, None]
+        return out
+
+    for n in (131, 25):
+        backend.agrees(attention, normal(n, 20), normal(n, 20, seed=1), normal(n, 33))
