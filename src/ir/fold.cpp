@@ -233,6 +233,7 @@ Range range_of_type(DType dtype) {
 }
 
 Constant identity(Kind combiner, DType dtype) {
+  if (combiner == Kind::Add && is_float(dtype)) return Constant::of_real(dtype, -0.0);  // 0 + -0 is 0.
   const bool lowest = combiner == Kind::Max || combiner == Kind::Greater;
   if (!lowest && combiner != Kind::Min && combiner != Kind::Lesser) {
     return Constant::of_integer(dtype, combiner == Kind::Mul ? 1 : combiner == Kind::And ? -1 : 0);

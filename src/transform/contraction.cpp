@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/fold.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -124,7 +123,7 @@ class ContractionLowering : public Rewriter {
   Op* as_reduction(const Op* contract) {
     const DType dtype = contract->dtype();
     const Kind combiner = dtype == DType::Bool ? Kind::Or : Kind::Add;
-    Op* sum = b.var_holding(b.constant(identity(combiner, dtype)));
+    Op* sum = b.var_holding(b.integer(contract->type, 0));
     b.loop(map(contract->operands[0]), Mode::Array, [&](Op* k) {
       const Ops factors = inline_block(contract->body(), {k});
       b.update(combiner, sum,

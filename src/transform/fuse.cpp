@@ -102,8 +102,11 @@ class Fuser : public Rewriter {
   }
 
   Op* reduce(const Op* old) {
-    Op* total = b.var_holding(b.constant(identity(old->attrs.combiner, old->dtype())));
-    nest(old, [&](const Ops& indices) { b.update(old->attrs.combiner, total, element(old, indices)); });
+    // NumPy's sums start from a positive zero.
+    const Kind combiner = old->attrs.combiner;
+    Op* total =
+        b.var_holding(combiner == Kind::Add ? b.integer(old->type, 0) : b.constant(identity(combiner, old->dtype())));
+    nest(old, [&](const Ops& indices) { b.update(combiner, total, element(old, indices)); });
     return b.load(total);
   }
 

@@ -35,10 +35,10 @@ constexpr Step kSteps[] = {
     {"scalarise", scalarise},      // Unrolling has made the subscripts constant.
     {"merge_loops", merge_loops},  // And has left one copy of a long loop per element.
     {"stage_transposes", stage_transposes},
-    {"relax_half_results", relax_half_results},
     {"split_reductions", split_reductions},
     {"split_partial_results", split_reductions, For::Devices},  // There are enough of them to need it again.
-    {"reuse_rows", reuse_rows},  // After splitting, which cannot cut a loop that fills a row.
+    {"reuse_rows", reuse_rows},                  // After splitting, which cannot cut a loop that fills a row.
+    {"relax_half_results", relax_half_results},  // Would make equal values look different to reuse_rows.
 
     {"prefetch_rows", prefetch_rows, For::Cpus},
     {"schedule_threads", schedule_threads, For::Cpus},

@@ -76,10 +76,8 @@ class AccumulationPromoter : public Rewriter {
   void keep(Op* update, const Op* loop) {
     remark(b, Verdict::Rearranged, update, "accumulated in a variable, and stored once after its loop");
     const DType dtype = array_of(update)->dtype();
-    const bool sums_reals = update->attrs.combiner == Kind::Add && is_float(dtype);
     Kept kept{update, b.var(value_type(dtype), array_of(update)->attrs.text), nullptr, b.boolean(true)};
-    b.store(kept.sum,
-            b.constant(sums_reals ? Constant::of_real(dtype, -0.0) : identity(update->attrs.combiner, dtype)));
+    b.store(kept.sum, b.constant(identity(update->attrs.combiner, dtype)));
     bool regular = !any_op(
         loop->body(), [&](const Op* op) { return op->parent != update->parent && is_same_accumulation(update, op); });
     for (const Block* block = update->parent; regular && block != loop->parent; block = block->outer) {

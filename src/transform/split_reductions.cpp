@@ -127,10 +127,10 @@ class ReductionSplitter : public Rewriter {
     Op* results = b.product(extents);
     Op* rows = map(reduction->operands[0]);
     if (accumulators.empty() || !results->invariant()) return false;
-    const int64_t band = band_height(nest, reduction, results);
-    if (band == 0 || !b.decide(b.lt(b.index(2 * band), rows))) return false;
+    Op* band = band_height(nest, reduction, results);
+    if (!band || !b.decide(b.lt(b.mul(band, 2), rows))) return false;
 
-    remark(b, Verdict::Tiled, reduction, "bands of {} are reduced apart, then combined in a fixed order", band);
+    remark(b, Verdict::Tiled, reduction, "bands are reduced apart, then combined in a fixed order");
     Op* bands = b.ceil_div(rows, band);
     const Ops partials = allocate_partials(accumulators, b.mul(bands, results));
     const auto each_result = [&](const std::function<void(Op*)>& instead) {
@@ -151,7 +151,7 @@ class ReductionSplitter : public Rewriter {
       each_result([&](Op* result) {
         Op* first = b.mul(piece, band);
         reduce_into(accumulators, partials, b.add(b.mul(piece, results), result), [&] {
-          b.loop(b.min(b.index(band), b.sub(rows, first)), Mode::Array,
+          b.loop(b.min(band, b.sub(rows, first)), Mode::Array,
                  [&](Op* row) { inline_block(reduction->body(), {b.add(first, row)}); });
         });
         replaced_ = nullptr;  // What follows the reduction belongs to the last step.
@@ -162,16 +162,26 @@ class ReductionSplitter : public Rewriter {
     return true;
   }
 
-  // Zero if there is nothing to gain.
-  int64_t band_height(const Nest& nest, const Op* reduction, Op* results) {
+  // Whether an access reads a new element in each iteration of the nest and of the reduction, a whole row apart.
+  bool streams_rows(const Op* access, const Nest& nest, const Op* reduction) {
+    const auto moves = [&](const Op* loop) { return depends_on(offset_of(access), loop->body().args[0]); };
+    if (!is_memory_access(access) || !std::ranges::all_of(nest.loops, moves)) return false;
+    Op* stride = stride_along(*this, offset_of(access), reduction->body().args[0]);
+    return stride && holds(b, b.le(map(nest.innermost()->operands[0]), b.apply(Kind::Abs, {stride})));
+  }
+
+  // Null if there is nothing to gain. The partial results are either a small share of the input, or few.
+  Op* band_height(const Nest& nest, const Op* reduction, Op* results) {
+    constexpr int64_t kRowsThatAPrefetcherFollows = 32;
     constexpr int64_t kResultsThatFillADevice = 1 << 17;
-    const bool streams_rows = any_op(reduction->body(), [&](const Op* op) {
-      return is_memory_access(op) && depends_on(offset_of(op), nest.body().args[0]) &&
-             depends_on(offset_of(op), reduction->body().args[0]);
-    });
-    if (!streams_rows) return 0;
-    if (target_.is_device()) return b.decide(b.lt(results, b.index(kResultsThatFillADevice))) ? 128 : 0;
-    return 32;  // The prefetcher follows a few dozen rows at once.
+    constexpr int64_t kShortestDeviceBand = 128;
+    if (!target_.is_device()) {
+      const bool streams = any_op(reduction->body(), [&](const Op* op) { return streams_rows(op, nest, reduction); });
+      return streams ? b.index(kRowsThatAPrefetcherFollows) : nullptr;
+    }
+    if (!b.decide(b.lt(results, b.index(kResultsThatFillADevice)))) return nullptr;
+    Op* bands = b.ceil_div(b.index(16 * kResultsThatFillADevice), b.max(results, b.index(1)));
+    return b.max(b.ceil_div(map(reduction->operands[0]), b.max(bands, b.index(1))), b.index(kShortestDeviceBand));
   }
 
   const Target& target_;

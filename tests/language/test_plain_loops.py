@@ -1,0 +1,147 @@
+"""`range` loops keep their meaning however the compiler rearranges them."""
+
+import numpy as np
+import pytest
+
+import tilery as ty
+from bench.loop_kernels import LOOP_KERNELS
+
+
+def normal(*shape, dtype=np.float64):
+    return np.random.default_rng(0).standard_normal(shape).astype(dtype)
+
+
+def scheduled(function, *args):
+    return ty.kernel(function).compile(*args, target="cpu:x86-64-v4").ir("schedule_threads")
+
+
+@pytest.mark.parametrize("name", LOOP_KERNELS)
+def test_textbook_algorithms(backend, name):
+    kernel = LOOP_KERNELS[name]
+    function = kernel.make(range)
+    for size in (37, 19):
+        backend.agrees(function, *kernel.inputs(np.random.default_rng(size), size))
+
+
+@pytest.mark.parametrize("name", [name for name in LOOP_KERNELS if name != "gauss_seidel"])
+def test_textbook_algorithms_are_vectorised(name):
+    kernel = LOOP_KERNELS[name]
+    assert (
+        "mode=lanes" in scheduled(kernel.make(range), *kernel.inputs(np.random.default_rng(0), 100)).split("for", 2)[2]
+    )
+
+
+def add_a_pivot(a, k):
+    for i in range(len(a)):
+        a[i] = a[i] + a[k] + 1
+
+
+def test_iterations_after_a_pivot_see_its_new_value(backend):
+    for k in (0, 20, 49, -3, 50):
+        backend.agrees(add_a_pivot, np.arange(50), k)
+    assert "mode=lanes" in scheduled(add_a_pivot, np.arange(50), 20)
+
+
+def test_two_pivots_keep_their_order(backend):
+    def add_two_pivots(a, k, m):
+        for i in range(len(a)):
+            a[i] = a[k] - 2 * a[m] + i
+
+    backend.agrees(add_two_pivots, np.arange(50), 30, 7)
+
+
+def test_shortest_paths_with_negative_cycles(backend):
+    edges = np.random.default_rng(0).integers(-1, 9, (19, 19))
+    backend.agrees(LOOP_KERNELS["floyd_warshall"].make(range), edges)
+
+
+def nine_points(u):
+    for i in range(1, u.shape[0] - 1):
+        for j in range(1, u.shape[1] - 1):
+            u[i, j] = (u[i - 1, j + 1] + 2 * u[i - 1, j - 1] + 3 * u[i, j - 1] + u[i + 1, j - 1] + u[i, j + 1]) % 1009
+
+
+def edit_distance(table, a, b):
+    for i in range(1, len(a) + 1):
+        for j in range(1, len(b) + 1):
+            table[i, j] = min(table[i - 1, j] + 1, table[i, j - 1] + 1, table[i - 1, j - 1] + (a[i - 1] != b[j - 1]))
+
+
+def looks_far_ahead(u):
+    for i in range(1, u.shape[0]):
+        for j in range(1, u.shape[1] - 5):
+            u[i, j] = (u[i - 1, j + 5] + u[i, j - 1]) % 1009
+
+
+def test_recurrences_in_two_directions(backend):
+    rng = np.random.default_rng(0)
+    for shape in ((27, 21), (2, 18), (10, 40)):
+        backend.agrees(nine_points, rng.integers(0, 99, shape))
+        backend.agrees(looks_far_ahead, rng.integers(0, 99, shape))
+    backend.agrees(
+        edit_distance, np.add.outer(np.arange(24), np.arange(31)), rng.integers(0, 3, 23), rng.integers(0, 3, 30)
+    )
+
+
+def down_columns(a):
+    for j in range(a.shape[1]):
+        for i in range(1, a.shape[0]):
+            a[i, j] += a[i - 1, j]
+
+
+def along_rows(a):
+    for j in range(1, a.shape[1]):
+        for i in range(a.shape[0]):
+            a[i, j] += a[i, j - 1]
+
+
+def against_the_diagonal(a):
+    for j in range(1, a.shape[1]):
+        for i in range(a.shape[0] - 1):
+            a[i, j] += a[i + 1, j - 1]
+
+
+@pytest.mark.parametrize("function", [down_columns, along_rows, against_the_diagonal])
+def test_nests_in_either_order(backend, function):
+    a = np.random.default_rng(0).integers(0, 9, (23, 35))
+    backend.agrees(function, a)
+    backend.agrees(function, np.asfortranarray(a))
+
+
+def test_a_sweep_along_rows_is_one_launch():
+    compiled = ty.kernel(along_rows).compile(normal(50, 60), target="opencl")
+    assert "for" not in compiled.ir("lane").split("body {")[1].split("launch")[0]
+
+
+def test_an_element_is_only_touched_if_a_loop_updates_it(backend):
+    def add_positives(total, x):
+        for i in range(len(x)):
+            if x[i] > 0:
+                total[0] += x[i]
+
+    def add_all(total, x, n):
+        for i in range(n):
+            total[0] += x[i]
+
+    backend.agrees(add_positives, np.ones(1), normal(100))
+    backend.agrees(add_positives, np.ones(0), -np.ones(100))
+    backend.agrees(add_positives, np.ones(0), np.ones(100))
+    backend.agrees(add_all, np.ones(0), normal(100), 0)
+    backend.agrees(add_all, np.array([-0.0]), np.full(100, -0.0), 100, tolerance=0)
+
+
+def test_an_accumulated_element_that_the_loop_also_reads(backend):
+    def add_to_one(a, k):
+        for i in range(len(a)):
+            a[k] += a[i]
+
+    backend.agrees(add_to_one, np.arange(40), 11)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_transposed_operands(backend, dtype):
+    def combine(a, b, c):
+        return a + np.swapaxes(b, -1, -2) * c.T
+
+    a, b, c = (9 * normal(*shape) for shape in ((2, 70, 131), (2, 131, 70), (131, 70)))
+    backend.agrees(combine, a.astype(dtype), b.astype(dtype), c.astype(dtype))
