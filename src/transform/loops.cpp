@@ -38,7 +38,18 @@ class Bounds {
   Op* of(Op* index, bool upper) {
     if (index->parent->depth <= depth_) return rewriter_.map(index);
     const int64_t limit = upper ? index->range.high : index->range.low;
-    if (limit > -kTightRange && limit < kTightRange) return b.index(limit);
+    const auto within = [&](int64_t range) { return limit > -range && limit < range ? b.index(limit) : nullptr; };
+    if (Op* tight = within(kTightRange)) return tight;
+    // A tile may be pinned to far more than its extent.
+    return tighter(upper ? Kind::Min : Kind::Max, of_terms(index, upper), within(kUsefulRange));
+  }
+
+ private:
+  static constexpr int64_t kTightRange = 1 << 11;
+  static constexpr int64_t kUsefulRange = 1 << 16;
+  static constexpr int kMostSteps = 200;
+
+  Op* of_terms(Op* index, bool upper) {
     if (++steps_ > kMostSteps) return nullptr;
     const Linear sum = linear_form(index);
     Op* total = b.index(sum.constant);
@@ -49,10 +60,6 @@ class Bounds {
     }
     return total;
   }
-
- private:
-  static constexpr int64_t kTightRange = 1 << 16;
-  static constexpr int kMostSteps = 200;
 
   Op* of_atom(Op* atom, bool upper) {
     const Ops& operands = atom->operands;

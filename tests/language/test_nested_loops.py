@@ -148,3 +148,13 @@ def test_many_reductions_in_one_team(backend):
         return out
 
     backend.agrees(moments, whole(3, 2100, dtype=np.int64))
+
+
+def test_a_tile_pinned_to_far_more_than_its_extent(backend):
+    def flip(x):
+        for i, j in ty.tile(*x.shape, size=60_000):
+            block = x[i, j].copy()
+            block[0, 0] += 1
+            x[i, j] = block[::-1]
+
+    backend.agrees(flip, whole(100, 90, dtype=np.float64), tolerance=0)
