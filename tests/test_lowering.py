@@ -38,7 +38,7 @@ def test_passes_over_a_row_are_one_nest(kernel, args):
 
 
 @pytest.mark.parametrize(("kernel", "args"), ROW_KERNELS, ids=["softmax", "layer_norm"])
-def test_a_gpu_reads_rows_in_vectors_and_reduces_it_with_shuffles(kernel, args):
+def test_a_gpu_reads_rows_in_vectors_and_reduces_them_with_shuffles(kernel, args):
     assert count("launch", body_after("lane", kernel, *args, target=CUDA)) == 1
     ptx = kernel.compile(*args, target=CUDA).assembly
     reads = re.findall(r"ld\.global\S*", ptx)
