@@ -35,7 +35,15 @@ bool any_in_statement(Op* statement, Predicate&& holds) {
   return found;
 }
 
-bool is_shared_out(Op* op) { return is_parallel_loop(op) && wants_lanes(Nest(op).innermost(), kWarpLanes); }
+bool is_shared_out(Op* op) {
+  if (!is_parallel_loop(op)) return false;
+  // Each element of a tile gets a thread even if its own loops read better across threads: a reduction over the whole
+  // team per element would cost far more.
+  const Nest nest(op);
+  const auto of_tile = [](const Op* extent) { return !extent->invariant() && extent->range.high <= kUsualGroup; };
+  return (nest.loops.size() > 1 && std::ranges::any_of(nest.extents(), of_tile)) ||
+         wants_lanes(nest.innermost(), kWarpLanes);
+}
 
 }  // namespace
 

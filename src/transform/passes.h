@@ -70,6 +70,7 @@ Pass merge_loops;
 Pass reuse_rows;
 
 // CPUs: where a row takes several passes, the busiest later one fetches the next row, so that memory is never idle.
+// The rows of a triangle each fetch the next.
 Pass prefetch_rows;
 
 // Exposes the parallelism of long reductions: pieces reduce into partial results, which are then combined in a fixed

@@ -12,6 +12,8 @@ using namespace ir;
 
 namespace {
 
+constexpr int64_t kLongRow = 4096;  // Loops known to be shorter are the tails of tiles.
+
 int64_t cost_of(const Op* loop) {
   int64_t cost = 0;
   for (const Op* op : loop->body().ops) cost += info(op->kind).cost;
@@ -29,7 +31,7 @@ class RowPrefetcher : public Rewriter {
   };
 
   Op* rewrite(Op* old) override {
-    if (is_parallel_loop(old)) plan(old);
+    if (old->is(Kind::For)) plan(old);
     const auto streams = streams_.find(old);
     if (streams == streams_.end()) return copy(old);
     b.loop(map(old->operands[0]), old->attrs.mode, [&](Op* i) {
@@ -43,11 +45,24 @@ class RowPrefetcher : public Rewriter {
   }
 
   void plan(const Op* rows) {
+    if (is_parallel_loop(rows) && wants_lanes(rows, kSmallExtent)) return;
     const Ops loops = row_loops(old_function, rows);
-    if (loops.size() < 2 || wants_lanes(rows, kSmallExtent)) return;
-    const Op* busiest = *std::ranges::max_element(loops.begin() + 1, loops.end(), {}, cost_of);
-    const analysis::Varying varying(loops[0]);
-    for (const Op* op : loops[0]->body().ops) {
+    if (loops.size() > 1)
+      return fetch(rows, loops[0], *std::ranges::max_element(loops.begin() + 1, loops.end(), {}, cost_of));
+    // The hardware's prefetcher starts afresh in each row of a triangle.
+    for (const Op* op : rows->body().ops) {
+      const auto straight = [](const Op* inner) { return inner->regions.empty(); };
+      if (is_parallel_loop(op) && depends_on(op->operands[0], rows->body().args[0]) &&
+          op->operands[0]->range.high > kLongRow && std::ranges::all_of(op->body().ops, straight)) {
+        fetch(rows, op, op);
+      }
+    }
+  }
+
+  // Has `busiest` fetch what `reader` will read in the next row.
+  void fetch(const Op* rows, const Op* reader, const Op* busiest) {
+    const analysis::Varying varying(reader);
+    for (const Op* op : reader->body().ops) {
       if (!op->is(Kind::Load) || !is_memory_access(op) || inside(array_of(op), rows->body()) ||
           varying.stride(offset_of(op)) != 1)
         continue;

@@ -66,6 +66,7 @@ class ThreadScheduler : public Rewriter {
   bool outgrows_cache(const Op* loop) {
     if (!root_) return false;
     int64_t bytes = 0;
+    Op* offset = nullptr;
     for (const Op* op : loop->body().ops) {
       if (op->is(Kind::Store) && is_memory_access(op) && !inside(array_of(op), root_->body())) {
         const auto reads_it = [&](const Op* other) {
@@ -73,13 +74,18 @@ class ThreadScheduler : public Rewriter {
         };
         if (any_op(root_->body(), reads_it)) return false;
         bytes += bytes_of(array_of(op)->dtype());
+        offset = offset_of(op);
       }
     }
+    constexpr int64_t kShortestStream = 128;  // Elements; below it, the partial cache lines at the ends dominate.
+    if (!offset || loop->operands[0]->range.high < kShortestStream) return false;
     Op* total = b.index(bytes);
-    for (const Op* around = loop; bytes > 0; around = around->parent->owner) {
-      if (!is_parallel_loop(around) || !around->operands[0]->invariant()) return false;
-      total = b.mul(total, map(around->operands[0]));
-      if (around == root_) break;
+    for (const Op* around = loop; around != root_->parent->owner; around = around->parent->owner) {
+      if (around->is(Kind::If)) continue;
+      const bool advances = around->is(Kind::For) && depends_on(offset, around->body().args[0]);
+      Op* extent = advances ? upper_bound(*this, around->operands[0], 0) : b.index(1);
+      if (!extent) return false;
+      total = b.mul(total, extent);
     }
     return holds(b, b.lt(b.index(target_.l3_bytes / 2), total));
   }

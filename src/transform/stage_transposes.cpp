@@ -11,7 +11,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kTile = 64;
+constexpr int64_t kShortestSide = 32;
 constexpr size_t kMostStaged = 3;
 
 class TransposeStager : public Rewriter {
@@ -49,22 +49,24 @@ class TransposeStager : public Rewriter {
     Ops extents = map(nest.extents());
     Op* rows = extents[axis];
     Op* columns = extents.back();
-    if (loads.empty() || !b.decide(b.both(b.le(b.index(kTile / 2), rows), b.le(b.index(kTile / 2), columns))))
+    if (loads.empty() || !b.decide(b.both(b.le(b.index(kShortestSide), rows), b.le(b.index(kShortestSide), columns))))
       return false;
-    remark(b, Verdict::Tiled, nest.loops[0], "in tiles of {0} x {0}, transposed through a local array", kTile);
-    extents[axis] = b.ceil_div(rows, kTile);
-    extents.back() = b.ceil_div(columns, kTile);
+    // A CPU's prefetcher needs about a kilobyte in a row to get going.
+    side_ = target_.is_device() ? 64 : 1024 / std::max(4, bytes_of(loads[0]->dtype()));
+    remark(b, Verdict::Tiled, nest.loops[0], "in tiles of {0} x {0}, transposed through a local array", side_);
+    extents[axis] = b.ceil_div(rows, side_);
+    extents.back() = b.ceil_div(columns, side_);
     b.loops(extents, Mode::Parallel, [&](const Ops& tile) {
-      Op* first_row = b.mul(tile[axis], kTile);
-      Op* first_column = b.mul(tile.back(), kTile);
+      Op* first_row = b.mul(tile[axis], side_);
+      Op* first_column = b.mul(tile.back(), side_);
       const Element at = [&](Op* row, Op* column) {
         Ops indices = tile;
         indices[axis] = b.add(first_row, row);
         indices.back() = b.add(first_column, column);
         return indices;
       };
-      run_tile(nest, loads, at, b.min(b.index(kTile), b.sub(rows, first_row)),
-               b.min(b.index(kTile), b.sub(columns, first_column)));
+      run_tile(nest, loads, at, b.min(b.index(side_), b.sub(rows, first_row)),
+               b.min(b.index(side_), b.sub(columns, first_column)));
     });
     return true;
   }
@@ -72,9 +74,15 @@ class TransposeStager : public Rewriter {
   using Element = std::function<Ops(Op* row, Op* column)>;  // The nest's indices for a place in the tile.
 
   void run_tile(const Nest& nest, const Ops& loads, const Element& at, Op* rows, Op* columns) {
-    Ops buffers;
-    for (const Op* load : loads) buffers.push_back(b.alloc(load->dtype(), {b.index(kTile * (kTile + 1))}));
-    const auto stage = [&](Op* row, Op* column, Op* place) {
+    // The padding keeps a column's elements in different banks on a device, and in different cache sets on a CPU.
+    const int64_t pitch = side_ + (target_.is_device() ? 1 : kSmallExtent);
+    const auto buffers_of = [&](int64_t size) {
+      Ops buffers;
+      for (const Op* load : loads) buffers.push_back(b.alloc(load->dtype(), {b.index(size)}));
+      return buffers;
+    };
+    const Ops tiles = buffers_of(side_ * pitch);
+    const auto stage = [&](Op* row, Op* column, const Ops& buffers, Op* place) {
       const Ops indices = at(row, b.min(column, b.add(columns, -1)));
       nest.enter(*this, indices);
       start_block(nest.body(), {indices.back()});
@@ -83,47 +91,48 @@ class TransposeStager : public Rewriter {
       }
       for (size_t i = 0; i < loads.size(); ++i) b.store(buffers[i], map(loads[i]), {place});
     };
-    const auto consume = [&](Op* row, Op* column, Op* place) {
-      for (size_t i = 0; i < loads.size(); ++i) staged_[loads[i]] = buffers[i];
-      place_ = place;
+    const auto place = [&](Op* row, Op* column) { return b.add(b.mul(row, pitch), column); };
+    const auto consume = [&](Op* row, Op* column) {
+      for (size_t i = 0; i < loads.size(); ++i) staged_[loads[i]] = tiles[i];
+      place_ = place(row, column);
       nest.run(*this, at(row, column));
       staged_.clear();
     };
     if (target_.is_device()) {
-      // An odd pitch keeps the elements of a column in different banks.
       const auto each = [&](Op* outer, Op* inner, const std::function<void(Op*, Op*)>& visit) {
-        b.loops(Ops{b.index(kTile), b.index(kTile)}, Mode::Parallel, [&](const Ops& in) {
+        b.loops(Ops{b.index(side_), b.index(side_)}, Mode::Parallel, [&](const Ops& in) {
           b.when(b.both(b.lt(in[0], outer), b.lt(in[1], inner)), [&] { visit(in[0], in[1]); });
         });
       };
-      each(columns, rows, [&](Op* column, Op* row) { stage(row, column, b.add(b.mul(column, kTile + 1), row)); });
-      each(rows, columns, [&](Op* row, Op* column) { consume(row, column, b.add(b.mul(column, kTile + 1), row)); });
-      return;
+      each(columns, rows, [&](Op* column, Op* row) { stage(row, column, tiles, place(row, column)); });
+      return each(rows, columns, consume);
     }
     // A vector's worth of columns is stored as the fields of a record, which the vectoriser transposes in registers.
     const int64_t fields = std::min<int64_t>(kSmallExtent, target_.vector_bytes / bytes_of(loads[0]->dtype()));
-    const auto place = [&](Op* group, Op* row, Op* field) {
-      return b.add(b.mul(b.add(b.mul(group, kTile), row), fields), field);
-    };
-    Op* groups = b.ceil_div(columns, fields);
-    b.loop(groups, Mode::Serial, [&](Op* group) {
+    const Ops records = buffers_of(side_ * fields);
+    b.loop(b.ceil_div(columns, fields), Mode::Serial, [&](Op* group) {
+      Op* first = b.mul(group, fields);
       b.loop(rows, Mode::Parallel, [&](Op* row) {
         for (int64_t field = 0; field < fields; ++field)
-          stage(row, b.add(b.mul(group, fields), field), place(group, row, b.index(field)));
+          stage(row, b.add(first, field), records, b.add(b.mul(row, fields), field));
+      });
+      b.loop(rows, Mode::Serial, [&](Op* row) {
+        b.loop(b.index(fields), Mode::Parallel, [&](Op* field) {
+          for (size_t i = 0; i < loads.size(); ++i) {
+            b.store(tiles[i], b.load(records[i], {b.add(b.mul(row, fields), field)}),
+                    {place(row, b.add(first, field))});
+          }
+        });
       });
     });
-    b.loop(rows, Mode::Serial, [&](Op* row) {
-      b.loop(groups, Mode::Serial, [&](Op* group) {
-        Op* first = b.mul(group, fields);
-        b.loop(b.min(b.index(fields), b.sub(columns, first)), Mode::Parallel,
-               [&](Op* field) { consume(row, b.add(first, field), place(group, row, field)); });
-      });
-    });
+    b.loop(rows, Mode::Serial,
+           [&](Op* row) { b.loop(columns, Mode::Parallel, [&](Op* column) { consume(row, column); }); });
   }
 
   const Target& target_;
   std::unordered_map<const Op*, Op*> staged_;  // A load, and the buffer that holds its tile.
   Op* place_ = nullptr;
+  int64_t side_ = 0;
 };
 
 }  // namespace
