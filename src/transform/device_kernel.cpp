@@ -128,7 +128,7 @@ void DeviceKernel::plan_team(const Ops& statements) {
     Op* size = b.index(1);
     for (Op* extent : Nest(loop).extents()) {
       Op* bound = extent->invariant() || extent->range.high <= kUsualGroup * kRowElementsPerThread
-                      ? upper_bound(rewriter_, extent, 0)
+                      ? capacity_for(rewriter_, extent)
                       : nullptr;
       size = b.mul(size, bound ? bound : b.index(kUsualGroup * static_cast<int64_t>(width_)));
     }
@@ -305,7 +305,7 @@ Op* DeviceKernel::allocate(Op* old) {
     if (!per_thread_) shared_bytes_ += count * bytes_of(old->dtype());
     return b.alloc(old->dtype(), {b.index(count)}, {.space = per_thread_ ? Space::Private : Space::Shared});
   }
-  Op* count = upper_bound(rewriter_, old->operands[0], 0);
+  Op* count = capacity_for(rewriter_, old->operands[0]);
   if (!count) {
     throw UserError(ErrorKind::CompileError,
                     "on a GPU, the size of an array made inside a loop must have a bound that is known at launch. Make "

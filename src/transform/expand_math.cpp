@@ -17,7 +17,7 @@ class MathExpander final : public Rewriter {
       case Kind::FloorDiv:
       case Kind::Mod: {
         const Ops operands = map(old->operands);
-        Op* result = expand_division(b, old->kind, operands[0], operands[1]);
+        Op* result = expand_division(b, target_, old->kind, operands[0], operands[1]);
         return old->dtype() == DType::Index ? b.assume(result, old->range) : result;
       }
       case Kind::Cast: return expand_cast(b, target_, map(old->operands[0]), old->dtype());

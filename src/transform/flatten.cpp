@@ -56,7 +56,7 @@ class Flattener : public Rewriter {
     strides_[old] = map(strides_of(old));
     if (old->attrs.space != Space::Output && !std::ranges::all_of(shape, &Op::invariant)) {
       for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (Op* bound = upper_bound(*this, shape_of(old)[axis], 0)) shape[axis] = b.max(bound, b.index(0));
+        if (Op* bound = capacity_for(*this, shape_of(old)[axis])) shape[axis] = b.max(bound, b.index(0));
       }
       strides_[old] = b.dense_strides(shape);
     }

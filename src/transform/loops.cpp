@@ -33,13 +33,14 @@ Op* next_in_nest(const Block& block, const Op* outermost) {
 
 class Bounds {
  public:
-  Bounds(Rewriter& rewriter, int depth) : rewriter_(rewriter), b(rewriter.builder()), depth_(depth) {}
+  Bounds(Rewriter& rewriter, int depth, bool prefer_constants)
+      : rewriter_(rewriter), b(rewriter.builder()), depth_(depth), prefer_constants_(prefer_constants) {}
 
   Op* of(Op* index, bool upper) {
     if (index->parent->depth <= depth_) return rewriter_.map(index);
     const int64_t limit = upper ? index->range.high : index->range.low;
     const auto within = [&](int64_t range) { return limit > -range && limit < range ? b.index(limit) : nullptr; };
-    if (Op* tight = within(kTightRange)) return tight;
+    if (Op* tight = prefer_constants_ ? within(kTightRange) : nullptr) return tight;
     // A tile may be pinned to far more than its extent.
     return tighter(upper ? Kind::Min : Kind::Max, of_terms(index, upper), within(kUsefulRange));
   }
@@ -93,6 +94,7 @@ class Bounds {
   Rewriter& rewriter_;
   Builder& b;
   int depth_;
+  bool prefer_constants_;
   int steps_ = 0;
 };
 
@@ -226,7 +228,9 @@ bool is_aligned(Builder& b, const Op* array) {
          is_multiple(b, b.make(Kind::Address, value_type(DType::Index), {}, {.param = array->attrs.param}), 16);
 }
 
-Op* upper_bound(Rewriter& rewriter, Op* index, int depth) { return Bounds(rewriter, depth).of(index, true); }
+Op* upper_bound(Rewriter& rewriter, Op* index, int depth) { return Bounds(rewriter, depth, false).of(index, true); }
+
+Op* capacity_for(Rewriter& rewriter, Op* extent) { return Bounds(rewriter, 0, true).of(extent, true); }
 
 bool depends_on(const Op* value, const Op* index) {
   std::unordered_set<const Op*> seen;

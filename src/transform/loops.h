@@ -92,6 +92,8 @@ bool is_aligned(ir::Builder& b, const ir::Op* array);
 
 // A bound on `index` that uses nothing defined deeper than `depth`; null if none is known.
 ir::Op* upper_bound(ir::Rewriter& rewriter, ir::Op* index, int depth);
+// An invariant bound that is a constant if a small one is known, as suits the size of memory or of a team.
+ir::Op* capacity_for(ir::Rewriter& rewriter, ir::Op* extent);
 
 // How far `offset` moves per step of a loop's index, if by an invariant amount; else null.
 ir::Op* stride_along(ir::Rewriter& rewriter, ir::Op* offset, const ir::Op* index);

@@ -77,8 +77,9 @@ class ThreadScheduler : public Rewriter {
         offset = offset_of(op);
       }
     }
-    constexpr int64_t kShortestStream = 128;  // Elements; below it, the partial cache lines at the ends dominate.
-    if (!offset || loop->operands[0]->range.high < kShortestStream) return false;
+    Op* length = offset ? upper_bound(*this, loop->operands[0], 0) : nullptr;
+    if (!length) return false;
+    const int64_t shortest = 512 / bytes;  // In shorter runs, the partial cache lines at the ends dominate.
     Op* total = b.index(bytes);
     for (const Op* around = loop; around != root_->parent->owner; around = around->parent->owner) {
       if (around->is(Kind::If)) continue;
@@ -87,7 +88,7 @@ class ThreadScheduler : public Rewriter {
       if (!extent) return false;
       total = b.mul(total, extent);
     }
-    return holds(b, b.lt(b.index(target_.l3_bytes / 2), total));
+    return holds(b, b.both(b.le(b.index(shortest), length), b.lt(b.index(target_.l3_bytes / 2), total)));
   }
 
   Op* thread(Op* root) {

@@ -8,7 +8,7 @@ namespace {
 
 using namespace ir;
 
-Op* divide_integers(Builder& b, bool wants_quotient, Op* x, Op* y) {
+Op* divide_integers(Builder& b, const Target& target, bool wants_quotient, Op* x, Op* y) {
   const Type type = x->type;
   const auto number = [&](int64_t value) { return b.integer(type, value); };
   if (y->is(Kind::Const) && y->attrs.bits > 0 && std::has_single_bit(static_cast<uint64_t>(y->attrs.bits))) {
@@ -24,8 +24,13 @@ Op* divide_integers(Builder& b, bool wants_quotient, Op* x, Op* y) {
   Op* by_minus_one = y_may_be_negative ? b.eq(y, number(-1)) : b.boolean(false);
   Op* safe = y_may_be_negative || is_unsigned(type.dtype) ? b.select(b.either(by_zero, by_minus_one), number(1), y)
                                                           : b.max(y, number(1));
-  Op* quotient = b.apply(Kind::Div, {x, safe});
-  Op* rest = b.apply(Kind::Rem, {x, safe});
+  // CPUs divide vectors of floats but not of integers. With bits to spare, rounding never reaches the next integer.
+  const bool through_floats = !target.is_device() && type.lanes > 1 && bytes_of(type.dtype) <= 4 && !y->is(Kind::Const);
+  const DType real = bytes_of(type.dtype) == 4 ? DType::F64 : DType::F32;
+  Op* quotient = through_floats
+                     ? expand_cast(b, target, b.apply(Kind::Div, {b.cast(x, real), b.cast(safe, real)}), type.dtype)
+                     : b.apply(Kind::Div, {x, safe});
+  Op* rest = through_floats ? b.sub(x, b.mul(quotient, safe)) : b.apply(Kind::Rem, {x, safe});
   if (x_may_be_negative || y_may_be_negative) {
     Op* signs_differ = y_may_be_negative ? b.both(b.ne(rest, number(0)), b.lt(b.apply(Kind::Xor, {rest, y}), number(0)))
                                          : b.lt(rest, number(0));
@@ -56,8 +61,10 @@ Op* divide_floats(Builder& b, bool wants_quotient, Op* x, Op* y) {
 
 }  // namespace
 
-Op* expand_division(Builder& b, Kind kind, Op* x, Op* y) {
-  return (is_float(x->dtype()) ? divide_floats : divide_integers)(b, kind == Kind::FloorDiv, x, y);
+Op* expand_division(Builder& b, const Target& target, Kind kind, Op* x, Op* y) {
+  const bool wants_quotient = kind == Kind::FloorDiv;
+  return is_float(x->dtype()) ? divide_floats(b, wants_quotient, x, y)
+                              : divide_integers(b, target, wants_quotient, x, y);
 }
 
 }  // namespace tilery::transform

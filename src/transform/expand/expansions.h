@@ -7,7 +7,7 @@
 namespace tilery::transform {
 
 // FloorDiv or Mod.
-ir::Op* expand_division(ir::Builder& b, ir::Kind kind, ir::Op* x, ir::Op* y);
+ir::Op* expand_division(ir::Builder& b, const Target& target, ir::Kind kind, ir::Op* x, ir::Op* y);
 
 // Leaves only these casts to a back end: floats become integers of 32 or 64 signed bits, and 16-bit floats meet only
 // float32, where the processor that computes `x` converts them itself.
