@@ -84,7 +84,7 @@ class Backend:
                 self._kernels[key] = functools.partial(_compile_for_gpus, ty.kernel(function, **options), set())
         return self._kernels[key]
 
-    def agrees(self, function, *args, tolerance=None):
+    def agrees(self, function, *args, tolerance=None, **options):
         """Asserts NumPy's results, effects on the arguments, or type of exception."""
         memory = [_owner(arg) for arg in leaves(args) if isinstance(arg, np.ndarray) and arg.flags.writeable]
         before = [array.copy() for array in memory]
@@ -100,12 +100,12 @@ class Backend:
         except RUN_TIME_ERRORS as error:
             restore()
             with pytest.raises(type(error)):
-                self.kernel(function)(*args)
+                self.kernel(function, **options)(*args)
             restore()
             return
         after = [array.copy() for array in memory]
         restore()
-        got = self.kernel(function)(*args)
+        got = self.kernel(function, **options)(*args)
         for k, (a, b) in enumerate(zip(leaves(got), leaves(want), strict=True)):
             assert self.on_gpu or type(a) is type(b), f"result {k}"
             assert_same(a, b, tolerance, f"result {k}")

@@ -167,6 +167,23 @@ void bind_state(Methods& def) {
   def("written_arguments", written_arguments)("specialise", specialise);
 }
 
+void bind_schedule(Methods& def) {
+  using Names = std::vector<std::string>;
+  def(
+      "add_schedule_step",
+      +[](Emitter& e, std::string verb, Names names, std::vector<int64_t> numbers, std::string text) {
+        e.b.function().context->schedule.push_back(
+            {std::move(verb), std::move(names), std::move(numbers), std::move(text)});
+      });
+  def("set_loop_names", +[](Emitter& e, Names names) { e.b.function().context->loop_names = std::move(names); });
+  def(
+      "label", +[](Emitter& e, Value number, std::string name) {
+        number.scalar = e.b.make(Kind::Assume, number.scalar->type, {number.scalar}, {.text = std::move(name)});
+        return number;
+      });
+  def("assume", assume);
+}
+
 void bind_control(Methods& def) {
   def("make_steps", make_steps)("begin_for", begin_for)("begin_tile", begin_tile)("shift_tile", shift_tile);
   def("begin_while", begin_while)("continue_while", continue_while);
@@ -207,6 +224,7 @@ void bind_frontend(nb::module_& module) {
   Methods methods(
       nb::class_<Emitter>(module, "Emitter").def(nb::init<std::string, bool>()).def_rw("pinned", &Emitter::pinned));
   bind_state(methods);
+  bind_schedule(methods);
   bind_control(methods);
   bind_numpy(methods);
 }

@@ -3,6 +3,7 @@
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
 from tilery._device import to_device
 from tilery._kernel import Kernel, kernel
+from tilery._schedule import Schedule
 from tilery._vocabulary import (
     atomic_add,
     atomic_and,
@@ -27,6 +28,7 @@ __all__ = [
     "DeviceArray",
     "Kernel",
     "RaceError",
+    "Schedule",
     "atomic_add",
     "atomic_and",
     "atomic_exchange",

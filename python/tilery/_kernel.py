@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from tilery import _core, _interpreter, _trace
+from tilery._schedule import Schedule
 
 
 class Options(TypedDict, total=False):
     target: str | None
+    schedule: Schedule | None
     checks: Literal["immediate", "deferred"]
     reorder: bool
     interpret: bool | None
@@ -25,6 +27,7 @@ class Kernel(_core.Dispatcher):
         function: Callable[..., Any],
         *,
         target: str | None = None,
+        schedule: Schedule | None = None,
         checks: Literal["immediate", "deferred"] = "immediate",
         reorder: bool = True,
         interpret: bool | None = None,
@@ -35,6 +38,8 @@ class Kernel(_core.Dispatcher):
             raise TypeError(f"a kernel is made from a function written with def or lambda, not from {function!r}")
         if checks not in ("immediate", "deferred"):
             raise ValueError(f"checks is {checks!r}. Choose 'immediate' or 'deferred'.")
+        if not isinstance(schedule, Schedule | None):
+            raise TypeError(f"schedule is {schedule!r}. Build one from ty.Schedule().")
         if interpret is None:
             interpret = os.environ.get("TILERY_INTERPRET", "") not in ("", "0")
         signature = inspect.signature(function, follow_wrapped=False)
@@ -42,7 +47,7 @@ class Kernel(_core.Dispatcher):
             raise _core.CompileError(f"kernel {function.__qualname__} takes **keywords. Give each a parameter.")
 
         def trace(arguments: tuple[Any, ...]) -> _trace.Traced:
-            return _trace.trace(function, arguments, _core.describe, bool(reorder))
+            return _trace.trace(function, arguments, _core.describe, bool(reorder), schedule or Schedule())
 
         interpreter = functools.partial(_interpreter.interpret, function) if interpret else None
         super().__init__(signature, trace, interpreter, target, checks == "deferred")
@@ -75,6 +80,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Unpack[Opti
 
     target: Where it runs; by default, where its arrays are. "opencl" runs host arrays through OpenCL, and
         "cpu:x86-64", "cpu:x86-64-v3" or "cpu:x86-64-v4" limits the instructions used.
+    schedule: A `ty.Schedule`, which says how its loops are split, ordered and mapped.
     checks: "deferred" lets a CUDA call return before its checks are known. A failure is then raised by a later
         call or by `ty.synchronize()`.
     reorder: False keeps floating-point operations in their order, so that results repeat to the bit.

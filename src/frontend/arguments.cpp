@@ -7,6 +7,7 @@
 
 #include "frontend/arrays.h"
 #include "frontend/dtypes.h"
+#include "frontend/python_numbers.h"
 #include "frontend/views.h"
 #include "support/layout.h"
 
@@ -188,6 +189,16 @@ Value specialise(Emitter& e, const Value& value, std::string_view what) {
   Value constant = value;
   constant.scalar = e.b.specialise(value.scalar);
   return constant;
+}
+
+bool assume(Emitter& e, const Value& condition, std::string_view what) {
+  // A guard for each part of a conjunction lets later passes find it.
+  const std::function<bool(Op*)> holds = [&](Op* test) {
+    return test->is(Kind::And) ? std::ranges::all_of(test->operands, holds) : e.b.decide(test);
+  };
+  Op* test = python_bool(e, condition).scalar;
+  if (!e.decidable(test)) e.refuse(fmt::format("{} may depend only on sizes and numeric arguments", what));
+  return holds(test);
 }
 
 std::vector<Returned> add_results(Emitter& e, const Values& values) {

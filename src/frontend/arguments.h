@@ -23,4 +23,7 @@ struct Returned {
 
 std::vector<Returned> add_results(Emitter& e, const Values& values);
 
+// Whether this call meets a condition on sizes and numeric arguments; specialises on it.
+bool assume(Emitter& e, const Value& condition, std::string_view what);
+
 }  // namespace tilery::frontend

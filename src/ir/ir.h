@@ -197,6 +197,14 @@ struct Argument {
   std::vector<int64_t> strides;  // In bytes.
 };
 
+// One call of a method of Python's Schedule.
+struct ScheduleStep {
+  std::string verb;
+  std::vector<std::string> names;
+  std::vector<int64_t> numbers;
+  std::string text;  // As the user would write it.
+};
+
 struct Remarks;
 
 // What all the stages of one compilation share.
@@ -205,7 +213,9 @@ struct Context {
   std::vector<Argument> arguments;  // Their values steer specialisation; guards record what was relied on.
   bool reorder = true;              // Whether floating-point arithmetic may be reordered and fused.
   std::deque<Source> sources;
-  Remarks* remarks = nullptr;  // Where passes say what they decide, if anyone listens.
+  std::vector<ScheduleStep> schedule;
+  std::vector<std::string> loop_names;  // With a schedule: those of the source's loops, even of any that never run.
+  Remarks* remarks = nullptr;           // Where passes say what they decide, if anyone listens.
 };
 
 enum class Stage : uint8_t {

@@ -147,7 +147,7 @@ Op* simplify_select(Builder& b, Op* condition, Op* x, Op* y) {
   if (condition->is(Kind::Const)) return is_constant(condition, 1) ? x : y;
   if (x == y) return x;
   if (condition->is(Kind::Not)) return b.select(condition->operands[0], y, x);
-  if (x->dtype() == DType::Bool && is_constant(y, 0)) return b.both(condition, x);
+  if (x->dtype() == DType::Bool && (is_constant(y, 0) || y == condition)) return b.both(condition, x);
   if (x->dtype() == DType::Bool && is_constant(x, 1)) return b.either(condition, y);
   return nullptr;
 }
@@ -190,7 +190,7 @@ Op* simplify(Builder& b, Kind kind, Type type, const Ops& operands, const Attrib
     case Kind::Assume: {
       const Range& told = attrs.range;
       const bool known = x->range.low >= told.low && x->range.high <= told.high && x->range.multiple >= told.multiple;
-      return known || x->is(Kind::Const) ? x : nullptr;
+      return (known && attrs.text.empty()) || x->is(Kind::Const) ? x : nullptr;
     }
     case Kind::Splat: return x->is(Kind::Const) ? b.constant({x->dtype(), x->attrs.bits}, type.lanes) : nullptr;
     case Kind::Any:

@@ -17,7 +17,7 @@ bool is_tile(const Op* op) { return op->is(Kind::Tile); }
 // Whether one tile over the whole extent would leave only whole-array operations, with all their parallelism.
 bool can_be_whole(const Op* tile) {
   const auto needs_tiles = [](const Op* op) {
-    if (op->is(Kind::Tile)) return op->attrs.count > 0 || !op->operands[0]->invariant();
+    if (op->is(Kind::Tile)) return op->attrs.count > 0 || op->flag(kScheduled) || !op->operands[0]->invariant();
     if (op->is(Kind::Each)) return op->attrs.mode == Mode::Serial;
     return is_loop(op) || op->is(Kind::Atomic) || (op->is(Kind::If) && !op->operands[0]->invariant());
   };
@@ -57,11 +57,18 @@ class TileChooser : public Rewriter {
     const int64_t size = old->attrs.count > 0 ? old->attrs.count : default_size(old);
     remark(b, Verdict::Tiled, old, "tiles of {}{}", size, old->attrs.count > 0 ? ", as pinned" : "");
     ++tiles_open_;
-    b.loop(b.ceil_div(extent, size), old->attrs.mode, [&](Op* tile) {
+    const auto one_tile = [&](Op* tile) {
       Op* begin = b.mul(tile, size);
       Op* length = b.min(b.index(size), b.sub(extent, begin));
       inline_block(old->body(), {begin, tile->is(Kind::Const) ? length : b.assume(length, {1, size})});
-    });
+    };
+    if (old->flag(kScheduled)) {
+      const Attributes attrs{.flags = kScheduled, .mode = old->attrs.mode, .text = old->attrs.text};
+      one_tile(b.begin(Kind::For, {}, {b.ceil_div(extent, size)}, attrs)->body().args[0]);
+      b.end();
+    } else {
+      b.loop(b.ceil_div(extent, size), old->attrs.mode, one_tile);
+    }
     --tiles_open_;
     return nullptr;
   }

@@ -90,7 +90,8 @@ void DeviceKernel::find_register_rows() {
                !known_equal(old_, loop->operands[0], array->operands[0]);
       });
     };
-    if (array->operands[0]->invariant() && std::ranges::all_of(statements_, stays_with_owner) &&
+    if (!array->flag(kScheduled) && array->operands[0]->invariant() &&
+        std::ranges::all_of(statements_, stays_with_owner) &&
         b.decide(b.le(rewriter_.map(array->operands[0]), b.index(kRowElementsPerThread * target_.max_group)))) {
       register_rows_.insert(array);
     }
@@ -113,11 +114,20 @@ void DeviceKernel::find_shared_arrays() {
 
 void DeviceKernel::plan_team(const Ops& statements) {
   survey(statements, false);
+  const auto mapped = std::ranges::find_if(shared_loops_, [](const Op* loop) { return loop->flag(kOnLanes); });
+  const bool by_schedule = mapped != shared_loops_.end();
+  if (by_schedule && has_atomics_) {
+    throw UserError(ErrorKind::CompileError,
+                    "the schedule cannot give this loop to the threads of a group, since an atomic lies beside it. "
+                    "Map the loop around it with parallelise alone.",
+                    (*mapped)->source);
+  }
+  needs_whole_group_ |= by_schedule;
   if (shared_loops_.empty() || has_atomics_) return team_arrays_.clear();
   find_register_rows();
   find_shared_arrays();
   needs_whole_group_ |= !communicated_.empty() || register_rows_.size() < team_arrays_.size();
-  width_ = target_.vector_bytes;
+  width_ = by_schedule ? 1 : target_.vector_bytes;
   for (Op* loop : shared_loops_) width_ = std::min(width_, vector_width(Nest(loop)));
   // A row in registers cannot have a ragged last vector: its index would not be a constant.
   for (const Op* row : register_rows_) {
@@ -136,7 +146,8 @@ void DeviceKernel::plan_team(const Ops& statements) {
     longest = b.max(longest, size);
   }
   const int64_t per_thread =
-      register_rows_.empty()
+      by_schedule ? 1
+      : register_rows_.empty()
           ? 4 * static_cast<int64_t>(width_)
           : std::clamp<int64_t>(4 * static_cast<int64_t>(width_), kRowElementsPerThread / 2, kRowElementsPerThread);
   const int most = register_rows_.empty() ? std::min(target_.max_group, 2 * kUsualGroup) : target_.max_group;
@@ -178,7 +189,10 @@ void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
 
 void DeviceKernel::run_nest(Op* loop) {
   const Nest nest(loop);
-  if (!wants_lanes(nest.innermost(), kWarpLanes)) {
+  on_groups_ = loop->flag(kOnGroups);
+  const bool on_threads = loop->flag(kOnThreads) && !holds_mapped(nest.innermost(), kOnLanes);
+  needs_whole_group_ = on_groups_;
+  if (on_groups_ || (!on_threads && !wants_lanes(nest.innermost(), kWarpLanes))) {
     // Reads between the loops are made by every thread, like those in the body.
     for (size_t level = 0; level + 1 < nest.loops.size(); ++level) {
       const Ops& between = nest.loops[level]->body().ops;
@@ -198,7 +212,8 @@ void DeviceKernel::run_nest(Op* loop) {
   int length = 1;
   if (team_ == 1) {
     threads_ = std::min(target_.max_group, has_scratch_ ? 2 * kWarpLanes : kUsualGroup);
-    length = vector_width(nest);
+    if (on_groups_) threads_ = 1;
+    length = mapping_of(loop) != 0 ? 1 : vector_width(nest);
     if (length > 1 && holds(b, b.lt(b.product(rewriter_.map(nest.extents())), b.index(kWorthVectors)))) length = 1;
   }
   Pieces pieces(rewriter_, nest, length);
@@ -304,6 +319,13 @@ Op* DeviceKernel::allocate(Op* old) {
     const int64_t count = std::max<int64_t>(old->operands[0]->range.high, 1);
     if (!per_thread_) shared_bytes_ += count * bytes_of(old->dtype());
     return b.alloc(old->dtype(), {b.index(count)}, {.space = per_thread_ ? Space::Private : Space::Shared});
+  }
+  if (old->flag(kScheduled) && !per_thread_ && on_groups_) {
+    throw UserError(ErrorKind::CompileError,
+                    fmt::format("the schedule's array `{}` is not known to fit in a group's shared memory. Split the "
+                                "loops that use it into smaller blocks, and stage it further in.",
+                                old->attrs.text),
+                    old->source);
   }
   Op* count = capacity_for(rewriter_, old->operands[0]);
   if (!count) {

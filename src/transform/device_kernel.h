@@ -61,7 +61,8 @@ class DeviceKernel {
   ir::Ops shared_loops_;
   ir::Ops team_arrays_;
   std::unordered_set<const ir::Op*> register_rows_;
-  ir::Ops communicated_;  // Arrays that one thread may write and another then touch.
+  ir::Ops communicated_;    // Arrays that one thread may write and another then touch.
+  bool on_groups_ = false;  // By the user's schedule.
   bool needs_whole_group_ = false;
   bool has_atomics_ = false;
   bool has_scratch_ = false;

@@ -62,6 +62,8 @@ bool can_vectorise(const Op* loop) {
 }
 
 bool wants_lanes(const Op* loop, int lanes) {
+  if (holds_mapped(loop, kOnLanes)) return false;
+  if (loop->flag(kOnLanes)) return true;
   if (!any_op(loop->body(), is_parallel_loop)) return true;
   return cost_with_own_lanes(loop, lanes) < cost_with_inner_lanes(loop, lanes);
 }

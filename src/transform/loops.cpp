@@ -26,6 +26,7 @@ bool may_run_per_piece(const Op* op, const Op* loop) {
 Op* next_in_nest(const Block& block, const Op* outermost) {
   const auto heavy = std::ranges::find_if_not(block.ops, is_light);
   if (heavy == block.ops.end() || !is_parallel_loop(*heavy) || *heavy != block.ops.back()) return nullptr;
+  if (mapping_of(*heavy) != mapping_of(outermost)) return nullptr;
   if (!std::all_of(block.ops.begin(), heavy, [&](const Op* op) { return may_run_per_piece(op, *heavy); }))
     return nullptr;
   return inside((*heavy)->operands[0], outermost->body()) ? nullptr : *heavy;

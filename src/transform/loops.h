@@ -21,6 +21,13 @@ inline ir::Op* offset_of(const ir::Op* flat_access) { return flat_access->operan
 // Whether the operation only computes, reads or checks, so that it may be repeated.
 inline bool is_light(const ir::Op* op) { return op->has(ir::kPure | ir::kFails) || op->is(ir::Kind::Load); }
 
+// The flags with which the user's schedule has mapped a loop.
+inline int mapping_of(const ir::Op* op) { return op->attrs.flags & (ir::kOnThreads | ir::kOnGroups | ir::kOnLanes); }
+// Whether a loop within this one is mapped with one of the flags.
+inline bool holds_mapped(const ir::Op* loop, int flags) {
+  return loop->flag(ir::kScheduled) && any_op(loop->body(), [&](const ir::Op* op) { return op->flag(flags); });
+}
+
 // Whether a loop, tile loop or thread region encloses the operation.
 bool in_loop(const ir::Op* op);
 

@@ -43,7 +43,9 @@ struct Footprint {
   bool has_effects = false;
 };
 
-bool is_innermost(const Op* op) { return is_parallel_loop(op) && !any_op(op->body(), is_loop); }
+bool is_innermost(const Op* op) {
+  return is_parallel_loop(op) && !op->flag(kScheduled) && !any_op(op->body(), is_loop);
+}
 
 // Loops sink to the last of their group, and take along what must follow them.
 class LoopMerger : public Rewriter {

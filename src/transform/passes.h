@@ -25,6 +25,9 @@ Pass promote_accumulations;
 // element become kAtomic. A Serial For becomes Parallel where that is proven the same.
 Pass resolve_races;
 
+// Carries out the steps of the user's schedule, or refuses one. The loops of the nests that it touches get kScheduled.
+Pass apply_schedule;
+
 // Interchanges two loops where the inner one jumps through memory, and runs two that both carry dependences along
 // diagonals.
 Pass arrange_loops;

@@ -8,7 +8,7 @@
 namespace tilery::transform {
 namespace {
 
-enum class For : uint8_t { All, Cpus, Devices };
+enum class For : uint8_t { All, Cpus, Devices, Scheduled, Unscheduled };
 
 struct Step {
   std::string_view name;
@@ -20,8 +20,9 @@ constexpr Step kSteps[] = {
     // Safety is settled on the program as written, for every tile size.
     {"resolve_overlap", resolve_overlap},
     {"prove_bounds", prove_bounds},
-    {"promote_accumulations", promote_accumulations},
+    {"promote_accumulations", promote_accumulations, For::Unscheduled},  // A schedule does it after its steps.
     {"resolve_races", resolve_races},
+    {"apply_schedule", apply_schedule, For::Scheduled},
 
     {"arrange_loops", arrange_loops},
     {"choose_tiles", choose_tiles},
@@ -59,6 +60,7 @@ ir::Function lower(const ir::Function& function, const Target& target, const Obs
   std::optional<ir::Function> current;
   for (const Step& step : kSteps) {
     if (step.targets == (target.is_device() ? For::Cpus : For::Devices)) continue;
+    if (step.targets == (function.context->schedule.empty() ? For::Scheduled : For::Unscheduled)) continue;
     const auto start = std::chrono::steady_clock::now();
     current = step.pass(current ? *current : function, target);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;

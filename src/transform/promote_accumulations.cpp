@@ -3,7 +3,7 @@
 #include "analysis/conflicts.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
-#include "ir/rewriter.h"
+#include "transform/loops.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -28,6 +28,7 @@ class AccumulationPromoter : public Rewriter {
     Op* sum;
     Op* happened;  // A Var, or null if the update is made whenever `runs`.
     Op* runs;
+    int flags = 0;
   };
 
   Op* rewrite(Op* old) override {
@@ -48,7 +49,7 @@ class AccumulationPromoter : public Rewriter {
       b.source = kept.update->source;
       b.when(kept.happened ? b.load(kept.happened) : kept.runs, [&] {
         b.update(kept.update->attrs.combiner, map(array_of(kept.update)), b.load(kept.sum),
-                 map(subscripts_of(kept.update)));
+                 map(subscripts_of(kept.update)), kept.flags);
       });
     }
     return nullptr;
@@ -62,6 +63,9 @@ class AccumulationPromoter : public Rewriter {
 
   bool can_keep(const Op* update, const Op* loop) {
     const Op* array = array_of(update);
+    // Nothing may come between loops that a schedule maps together.
+    if (mapping_of(loop) != 0 && loop->parent->owner && mapping_of(loop->parent->owner) == mapping_of(loop))
+      return false;
     const auto in_loop_body = [&](const Op* op) { return inside(op, loop->body()); };
     if (array->is(Kind::Var) || is_half(array->dtype()) || (is_float(array->dtype()) && !b.context().reorder) ||
         in_loop_body(array) || std::ranges::any_of(subscripts_of(update), in_loop_body)) {
@@ -87,6 +91,8 @@ class AccumulationPromoter : public Rewriter {
     }
     if (!regular) kept.happened = b.var_holding(b.boolean(false));
     if (regular && kept.runs->invariant()) kept.runs = b.boolean(b.decide(kept.runs));
+    const auto is_atomic = [&](const Op* op) { return is_same_accumulation(update, op) && op->flag(kAtomic); };
+    if (any_op(loop->body(), is_atomic)) kept.flags = kAtomic;
     kept_.push_back(kept);
   }
 

@@ -31,7 +31,7 @@ class Promoter : public Rewriter {
     walk(function.body(), [&](Op* op) {
       if (!op->has(kWrites) || array_of(op)->is(Kind::Param) || array_of(op)->is(Kind::Var)) return;
       last_write_[array_of(op)] = op;
-      if (!covers_array(function, op)) refused.push_back(array_of(op));
+      if (!covers_array(function, op) || array_of(op)->flag(kScheduled)) refused.push_back(array_of(op));
     });
     for (const Op* array : refused) last_write_.erase(array);
   }

@@ -129,6 +129,10 @@ class RaceResolver : public ir::Rewriter {
 
   Mode mode_of(const Op* loop) {
     const Mode mode = loop->attrs.mode;
+    if (mapping_of(loop) == 0 && holds_mapped(loop, ir::kOnThreads | ir::kOnGroups)) {
+      remark(b, Verdict::Sequential, loop, "the schedule gives the threads to a loop in it");
+      return Mode::Serial;
+    }
     if (mode == Mode::Grid || mode == Mode::Independent) return make_parallel(loop);
     return mode == Mode::Serial && loop->is(Kind::For) && is_same_in_any_order(loop) ? Mode::Parallel : mode;
   }
@@ -144,6 +148,7 @@ class RaceResolver : public ir::Rewriter {
       if (array_of(race.write)->is(Kind::Var)) return commute(race.write, race.other) && !order_shows(race.write);
       if (race.is_regardless_of_subscripts()) return false;
       if (collision(race).impossible()) return true;
+      if (!b.context().schedule.empty()) return false;  // Its steps name the loops as they are written.
       std::optional<ir::Linear> only = only_meeting(loop, race.write, race.other);
       if (!only) only = only_meeting(loop, race.other, race.write);
       if (!pivot) pivot = only;

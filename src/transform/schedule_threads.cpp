@@ -41,16 +41,24 @@ class ThreadScheduler : public Rewriter {
     if (in_lanes_) return "the lanes run across a loop around it";
     if (!can_vectorise(loop)) return "it holds a local array or vector code of its own";
     if (!wants_lanes(loop, lanes_for(loop))) return "lanes pay better across the loops in it";
-    return only_atomics(loop) ? "most of its work is atomic, which goes lane by lane" : nullptr;
+    return only_atomics(loop) && !loop->flag(kOnLanes) ? "most of its work is atomic, which goes lane by lane"
+                                                       : nullptr;
   }
 
   Attributes schedule_of(const Op* loop) {
     if (const char* obstacle = obstacle_to_lanes(loop)) {
+      if (loop->flag(kOnLanes) && !holds_mapped(loop, kOnLanes)) {
+        throw UserError(ErrorKind::CompileError,
+                        fmt::format("the schedule cannot put `{}` on lanes: {}. Choose a loop further in.",
+                                    loop->attrs.text, obstacle),
+                        loop->source);
+      }
       remark(b, Verdict::Scalar, loop, "{}", obstacle);
       return {.mode = Mode::Serial};
     }
     int lanes = lanes_for(loop);
     while (lanes > 2 && loop->operands[0]->range.high <= lanes / 2) lanes /= 2;
+    if (loop->flag(kOnLanes) && loop->attrs.count > 0) lanes = static_cast<int>(loop->attrs.count);
     return {.flags = outgrows_cache(loop) ? kStreaming : 0, .count = lanes, .mode = Mode::Lanes};
   }
 
@@ -108,6 +116,7 @@ class ThreadScheduler : public Rewriter {
     const Pieces pieces(*this, nest, length);
     work = b.mul(work, b.max(b.min(map(innermost->operands[0]), b.index(length)), b.index(1)));
     Op* grain = b.ceil_div(b.index(vectors ? kVectorWorkPerTask : kScalarWorkPerTask), work);
+    if (root->flag(kOnThreads | kOnGroups)) grain = b.index(1);
 
     const Ops range = b.begin(Kind::Tasks, {}, {pieces.count(), grain})->body().args;
     threaded_ = true;

@@ -49,7 +49,7 @@ class ReductionSplitter : public Rewriter {
 
   bool has_few_long_iterations(Op* loop) {
     const Nest nest(loop);
-    if (!can_vectorise(loop) || wants_lanes(nest.innermost(), kLanes)) return false;
+    if (mapping_of(loop) != 0 || !can_vectorise(loop) || wants_lanes(nest.innermost(), kLanes)) return false;
     Op* iterations = b.product(map(nest.extents()));
     return holds(b, b.both(b.lt(iterations, b.index(kFewIterations)),
                            b.lt(b.index(kLongIteration), work_of(*this, nest.body(), 0))));
@@ -86,19 +86,26 @@ class ReductionSplitter : public Rewriter {
     const Accumulators accumulators = accumulators_of(loop);
     if (accumulators.empty()) return false;
     const Nest nest(loop);
-    const int64_t length = !any_op(nest.body(), is_loop)            ? kStraightPiece
-                           : !wants_lanes(nest.innermost(), kLanes) ? 1
-                           : target_.is_device()                    ? 256
-                                                                    : 64;
+    const int64_t length = loop->flag(kOnGroups)                                             ? 1
+                           : !any_op(nest.body(), is_loop)                                   ? kStraightPiece
+                           : !wants_lanes(nest.innermost(), kLanes) && !loop->flag(kOnLanes) ? 1
+                           : target_.is_device()                                             ? 256
+                                                                                             : 64;
+    const int threads = loop->attrs.flags & (kOnThreads | kOnGroups);
     Ops bounds;
     for (Op* extent : nest.extents()) bounds.push_back(upper_bound(*this, extent, 0));
-    if (std::ranges::count(bounds, nullptr) == 0 && holds(b, b.le(b.product(bounds), b.index(length)))) return false;
+    if (threads == 0 && std::ranges::count(bounds, nullptr) == 0 && holds(b, b.le(b.product(bounds), b.index(length))))
+      return false;
     remark(b, Verdict::Rearranged, loop, "pieces of {} are reduced apart, then combined in a fixed order", length);
     const Pieces pieces(*this, nest, length);
     const Ops partials = allocate_partials(accumulators, pieces.count());
-    b.loop(pieces.count(), Mode::Parallel, [&](Op* piece) {
-      reduce_into(accumulators, partials, piece, [&] { pieces.run(piece, {.mode = Mode::Parallel}); });
-    });
+    // The pieces take over the threads that a schedule gave the loop, and its lanes stay with each piece.
+    Attributes within = loop->flag(kScheduled) ? nest.innermost()->attrs : Attributes{.mode = Mode::Parallel};
+    within.flags &= ~threads;
+    const Attributes across{.flags = threads | (within.flags & kScheduled), .mode = Mode::Parallel};
+    Op* piece = b.begin(Kind::For, {}, {pieces.count()}, across)->body().args[0];
+    reduce_into(accumulators, partials, piece, [&] { pieces.run(piece, within); });
+    b.end();
     combine(accumulators, partials, pieces.count(), b.index(1), b.index(0));
     return true;
   }
@@ -121,7 +128,9 @@ class ReductionSplitter : public Rewriter {
   bool split_columns(Op* loop) {
     const Nest nest(loop);
     Op* reduction = lone_reduction(nest.body());
-    if (!reduction || !accumulators_of(loop).empty() || !wants_lanes(nest.innermost(), kLanes)) return false;
+    if (!reduction || loop->flag(kScheduled) || !accumulators_of(loop).empty() ||
+        !wants_lanes(nest.innermost(), kLanes))
+      return false;
     const Accumulators accumulators = accumulators_of(reduction);
     const Ops extents = map(nest.extents());
     Op* results = b.product(extents);

@@ -21,7 +21,7 @@ class TransposeStager : public Rewriter {
  private:
   Op* rewrite(Op* old) override {
     if (const auto staged = staged_.find(old); staged != staged_.end()) return b.load(staged->second, {place_});
-    if (!is_parallel_loop(old) || !reached_by_host(old)) return copy(old);
+    if (!is_parallel_loop(old) || old->flag(kScheduled) || !reached_by_host(old)) return copy(old);
     const Nest nest(old);
     const bool straight =
         std::ranges::all_of(nest.body().ops, [](const Op* op) { return op->regions.empty() && !op->has(kFails); });

@@ -33,6 +33,7 @@ bool only_array_loops_around(const Op* op) {
 }
 
 bool worth_unrolling(const Op* loop, int64_t extent) {
+  if (mapping_of(loop) != 0) return false;
   if (extent > kSmallExtent || extent * unrolled_size(loop->body()) > kMostUnrolledOps) return false;
   const bool has_long_loop = any_op(loop->body(), [](const Op* op) { return is_loop(op) && !is_short(op); });
   if (any_op(loop->body(), [](const Op* op) { return op->type.lanes > 1 || op->is(Kind::Launch); })) return false;

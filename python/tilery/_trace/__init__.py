@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from tilery._schedule import Schedule
+from tilery._trace import scheduling
 from tilery._trace.calls import Calls
 from tilery._trace.library import Bound
 from tilery._trace.scope import Closure, Frame
@@ -17,7 +19,13 @@ from tilery._trace.values import NeedsConstant, Retrace, Unreachable, Value, des
 __all__ = ["MISSING", "Base", "Dependency", "Kind", "Slot", "Traced", "trace"]
 
 
-def trace(function: FunctionType, arguments: tuple[Any, ...], describe: Callable[[Any], Any], reorder: bool) -> Traced:
+def trace(
+    function: FunctionType,
+    arguments: tuple[Any, ...],
+    describe: Callable[[Any], Any],
+    reorder: bool,
+    schedule: Schedule,
+) -> Traced:
     """Builds the IR for one call.
 
     `arguments` are the bound parameters in order. The run-time arguments are the leaves, depth first through tuples,
@@ -29,23 +37,25 @@ def trace(function: FunctionType, arguments: tuple[Any, ...], describe: Callable
         tracer = Calls(function.__name__, describe, reorder)
         tracer.e.pinned, tracer.outliving = pinned, outliving
         with contextlib.suppress(Retrace):
-            result = _run(tracer, function, arguments)
+            result = _run(tracer, function, arguments, schedule)
             # Extents that were specialised on along the way are better constants from the start.
             if tracer.e.pinned == pinned:
                 break
         pinned = tracer.e.pinned
+    scheduling.finish(tracer, schedule)
     template = _template(tracer, result)
     written = tuple(tracer.e.written_arguments())
     return Traced(tracer.e.finish(), template, tuple(tracer.captured), tuple(tracer.dependencies.values()), written)
 
 
-def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
+def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...], schedule: Schedule) -> Any:
     try:
         frame = tracer.frame = Frame(tracer.definition_of(function), function, None)
         tracer.at(frame.definition.node)
         args = frame.definition.node.args
         parameters = [p.arg for p in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if p]
         frame.names = {name: tracer.argument(name, thing) for name, thing in zip(parameters, arguments, strict=True)}
+        scheduling.start(tracer, schedule)
         return tracer.run_function(frame)
     except Unreachable:
         return None

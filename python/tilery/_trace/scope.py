@@ -78,6 +78,10 @@ class Scope:
         self._steps = 0
         # Names, with their functions, that are read after the loop that first binds them.
         self.outliving: set[tuple[ast.AST, str]] = set()
+        # For the schedule: the functions met, the loops that do not become a For, and the numbers that it names.
+        self.definitions: set[Definition] = set()
+        self.unschedulable: set[str] = set()
+        self.labelled: set[str] = set()
 
     def at(self, node: ast.AST) -> None:
         """Makes a node the source of the operations and errors that follow."""
@@ -105,6 +109,7 @@ class Scope:
                 _definitions[function] = code, Definition(*source.parse(code, function.__globals__))
             except source.NoSourceError as error:
                 self.refuse(str(error))
+        self.definitions.add(_definitions[function][1])
         return _definitions[function][1]
 
     def argument(self, name: str, thing: Any) -> Any:
@@ -154,6 +159,8 @@ class Scope:
     def bind(self, name: str, value: Any) -> None:
         if isinstance(value, Value) and not name.startswith("."):
             value.set_name(name)
+            if name in self.labelled and not value.is_array:
+                value = self.e.label(value, name)
         self.frame.names[name] = value
         self.frame.names.pop(bound_flag(name), None)
 

@@ -216,6 +216,7 @@ class Statements(Expressions):
             self.assign(node.target, self.item_of(items, k) if isinstance(items, Series) else items[k])
             self.run(node.body)
 
+        self.unschedulable |= names([node.target], ast.Store)
         live = self.frame.definition.live[node]
         for k in range(self.count_of(items) if isinstance(items, Series) else len(items)):
             self.branch(self._not_stopped(node), functools.partial(iteration, k), lambda: None, live, node)
@@ -228,6 +229,7 @@ class Statements(Expressions):
 
         def iteration() -> None:
             if frame.definition.loops[node].stops:
+                self.unschedulable |= names([node.target], ast.Store)
                 value = e.continue_stoppable(e.begin_stoppable(steps), self._not_stopped(node))
             else:
                 value = e.begin_for(steps, _core.Mode.SERIAL, _index_names(node.target, 1)[0])
