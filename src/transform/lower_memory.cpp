@@ -26,7 +26,8 @@ class MemoryLowering : public Rewriter {
 
   Op* update(const Op* old) {
     const Ops operands = map(old->operands);
-    if (old->flag(kAtomic) && !operands[0]->is(Kind::Var) && operands[0]->attrs.space != Space::Private) {
+    if (old->flag(kAtomic) && !operands[0]->is(Kind::Var) && operands[0]->attrs.space != Space::Private &&
+        !in_thread(*operands[0]->parent)) {
       return b.make(Kind::Atomic, value_type(operands[0]->dtype()), operands, {.combiner = old->attrs.combiner});
     }
     b.combine_into(old->attrs.combiner, operands[0], operands[1], {operands.begin() + 2, operands.end()});
@@ -42,14 +43,15 @@ class MemoryLowering : public Rewriter {
     }
     // One thread's iterations can share the memory, since it starts uninitialised each time.
     int depth = b.depth();
-    while (depth > std::max(count->parent->depth, 1) && !b.open_block(depth).owner->is(Kind::Tasks) && in_thread())
+    while (depth > std::max(count->parent->depth, 1) && !b.open_block(depth).owner->is(Kind::Tasks) &&
+           in_thread(b.block()))
       --depth;
     const Builder::Outside outside(b, depth);
     return copy(old);
   }
 
-  bool in_thread() const {
-    for (const Block* block = &b.block(); block->owner; block = block->outer) {
+  static bool in_thread(const Block& start) {
+    for (const Block* block = &start; block->owner; block = block->outer) {
       if (block->owner->is(Kind::Tasks)) return true;
     }
     return false;

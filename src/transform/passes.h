@@ -47,6 +47,10 @@ Pass promote_arrays;
 //   =>   for i { var m; for k { update m, x[i, k] }; for j { y[i, j] = x[i, j] - m } }
 Pass fuse;
 
+// Loops that accumulate at computed places, such as histograms. On a device, a Serial one becomes Parallel, with
+// atomics. On a CPU, a long one over small arrays gives each thread its own copies.
+Pass share_accumulations;
+
 // To the flat stage: subscripts become offsets, and a Subscript becomes a Check. An array declared in a loop is padded
 // to a size that does not depend on the loop.
 Pass flatten;

@@ -28,6 +28,7 @@ constexpr Step kSteps[] = {
     {"choose_tiles", choose_tiles},
     {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
     {"fuse", fuse},
+    {"share_accumulations", share_accumulations},  // np.add.at is now a loop like any other.
 
     {"flatten", flatten},
     {"simplify_spaces", simplify_spaces},  // Before unrolling: a short axis that merges needs no shuffles.

@@ -66,7 +66,7 @@ class ThreadScheduler : public Rewriter {
   static bool only_atomics(const Op* loop) {
     int64_t balance = 0;
     walk(loop->body(),
-         [&](const Op* op) { balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -4 : info(op->kind).cost; });
+         [&](const Op* op) { balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -20 : info(op->kind).cost; });
     return balance < 0;
   }
 

@@ -145,3 +145,45 @@ def test_transposed_operands(backend, dtype):
 
     a, b, c = (9 * normal(*shape) for shape in ((2, 70, 131), (2, 131, 70), (131, 70)))
     backend.agrees(combine, a.astype(dtype), b.astype(dtype), c.astype(dtype))
+
+
+def histograms(keys, weights, counts, largest):
+    total = 0
+    for i in range(keys.shape[0]):
+        for j in range(keys.shape[1]):
+            counts[keys[i, j]] += 1
+            largest[keys[i, j] % 3] = max(largest[keys[i, j] % 3], weights[i, j])
+            total += weights[i, j]
+    return total
+
+
+def histogram_at(keys, weights, counts, _):
+    np.add.at(counts, keys, weights)
+
+
+def histogram_in_a_grid(keys, weights, counts, largest):
+    for i, j in ty.grid(*keys.shape):
+        counts[keys[i, j]] += weights[i, j]
+        weights[i, j] = keys[i, j] + largest[0]
+
+
+def ranks_so_far(keys, weights, counts, _):
+    for i in range(keys.shape[0]):
+        for j in range(keys.shape[1]):
+            counts[keys[i, j]] += 1
+            weights[i, j] = counts[keys[i, j]]
+
+
+@pytest.mark.parametrize("function", [histograms, histogram_at, histogram_in_a_grid, ranks_so_far])
+def test_accumulating_at_computed_places(backend, function):
+    rng = np.random.default_rng(0)
+    for shape in ((211, 173), (3, 20)):
+        keys, weights = rng.integers(-19, 19, shape), rng.integers(-99, 0, shape)
+        backend.agrees(function, keys, weights, np.arange(19), np.full(3, -50))
+
+
+def test_a_long_histogram_has_a_copy_per_thread_on_a_cpu_and_atomics_on_a_device():
+    args = np.zeros((1000, 1000), int), np.zeros((1000, 1000), int), np.arange(19), np.arange(3)
+    for function in (histograms, histogram_at):
+        assert "tasks" in scheduled(function, *args)
+        assert "mode=parallel" in ty.kernel(function).compile(*args, target="opencl").ir("share_accumulations")
