@@ -187,3 +187,28 @@ def test_a_long_histogram_has_a_copy_per_thread_on_a_cpu_and_atomics_on_a_device
     for function in (histograms, histogram_at):
         assert "tasks" in scheduled(function, *args)
         assert "mode=parallel" in ty.kernel(function).compile(*args, target="opencl").ir("share_accumulations")
+
+
+def two_buffers(old, new, steps):
+    for t in range(3, 3 + 2 * steps, 2):
+        for i in range(1, len(old) - 1):
+            new[i] = (old[i - 1] + old[i + 1] + t) % 1009
+        old, new = new, old
+    return old
+
+
+def three_buffers(start, _, steps):
+    before, now, after = start.copy(), start + 1, np.zeros_like(start)
+    peak = np.int64(0)
+    for _ in range(steps):
+        after[1:-1] = (now[2:] + now[:-2] - before[1:-1]) % 1009
+        peak += after.max()
+        before, now, after = now, after, before
+    return now, peak
+
+
+@pytest.mark.parametrize("function", [two_buffers, three_buffers])
+def test_time_steps_that_exchange_buffers(backend, function):
+    for steps in (7, 6, 0, 2, -1):
+        backend.agrees(function, np.arange(50), np.arange(50) * 2, steps)
+    assert "alloc" not in scheduled(two_buffers, np.arange(50), np.arange(50), 7)

@@ -23,6 +23,7 @@ from tilery._trace.values import (
 _UNBOUND: Any = object()
 _TEMPORARY = ".value"
 _DEEPEST_NESTING = 64
+_LONGEST_ROTATION = 4
 
 Names = dict[str, Any]
 Writes = list[tuple[Any, Any]]  # Variables, and their new values.
@@ -34,6 +35,13 @@ class _Mismatch(Exception):
 
 class ArrayRebound(Exception):
     """A loop's body rebinds the name of an array."""
+
+
+class BuffersRotate(Exception):
+    """A loop's body passes arrays round among their names, which are back in place after `period` iterations."""
+
+    def __init__(self, period: int) -> None:
+        self.period = period
 
 
 @dataclass
@@ -71,6 +79,20 @@ def _with_flags(names: Iterable[str], live: set[str]) -> list[str]:
     """The live names, each after its bound flag. The names that tracing invents are never read unbound."""
     kept = sorted(live.intersection(names))
     return [bound_flag(name) for name in kept if not name.startswith(".")] + kept
+
+
+def _rotation_period(head: Names, end: Names) -> int:
+    """1 if the names do not exchange their arrays, or do not get them back soon."""
+    owners = {id(entry): name for name, entry in head.items() if not isinstance(entry, Variable) and is_array(entry)}
+    source = {name: owners[id(end[name])] for name in owners.values() if id(end.get(name)) in owners}
+    if set(source) != set(source.values()):
+        return 1
+    holder = dict(source)
+    for period in range(1, _LONGEST_ROTATION + 1):
+        if all(name == origin for name, origin in holder.items()):
+            return period
+        holder = {name: source[origin] for name, origin in holder.items()}
+    return 1
 
 
 def _tidy(names: Names) -> Names:
@@ -217,7 +239,14 @@ class Merging(Scope):
         self.branch(test, lambda: self.bind(_TEMPORARY, then()), lambda: self.bind(_TEMPORARY, otherwise()), live, node)
         return self.read(self.frame.names.pop(_TEMPORARY))
 
-    def loop(self, node: Any, iteration: Callable[[], None], may_unroll: bool = False, parallel: bool = False) -> None:
+    def loop(
+        self,
+        node: Any,
+        iteration: Callable[[], None],
+        may_unroll: bool = False,
+        may_rotate: bool = False,
+        parallel: bool = False,
+    ) -> None:
         """Traces `iteration`, which begins a loop and fills it, until the types that it carries settle."""
         e, frame = self.e, self.frame
         assigned = frame.definition.loops[node].assigned
@@ -250,6 +279,8 @@ class Merging(Scope):
             finally:
                 frame.shared = shared
             self.at(node)
+            if may_rotate and end is not None and (period := _rotation_period(head, end)) > 1:
+                raise BuffersRotate(period)
             writes = [] if end is None else self._back_edge(head, end, types, depth, may_unroll)
             if writes is not None:
                 break

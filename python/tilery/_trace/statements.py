@@ -10,7 +10,7 @@ import numpy as np
 from tilery import _core
 from tilery._trace.expressions import MOST_UNROLLED, OPERATORS, Expressions, index_items
 from tilery._trace.flow import names, same_place
-from tilery._trace.merging import ArrayRebound
+from tilery._trace.merging import ArrayRebound, BuffersRotate
 from tilery._trace.values import (
     NeedsConstant,
     Series,
@@ -236,16 +236,41 @@ class Statements(Expressions):
             self.assign(node.target, series.item(value) if series.item else value)
             self.run(node.body)
 
-        if not isinstance(steps.count, int) or steps.count > MOST_UNROLLED:
-            self.loop(node, iteration)
-            return
+        may_unroll = isinstance(steps.count, int) and steps.count <= MOST_UNROLLED
         before, depth, began = frame.names, e.depth(), e.now()
         try:
-            self.loop(node, iteration, may_unroll=True)
-        except (ArrayRebound, NeedsConstant):
+            self.loop(node, iteration, may_unroll=may_unroll, may_rotate=not frame.definition.loops[node].stops)
+        except (ArrayRebound, NeedsConstant, BuffersRotate) as reason:
+            if isinstance(reason, NeedsConstant) and not may_unroll:
+                raise
             e.abandon(depth, began)
             frame.names = before
-            self._unroll(node, series)
+            if isinstance(reason, BuffersRotate):
+                self._run_in_rounds(node, series, steps.count, reason.period)
+            else:
+                self._unroll(node, series)
+
+    def _run_in_rounds(self, node: ast.For, series: Series, count: Any, period: int) -> None:
+        """Each round leaves every array with the name that it had, so nothing is copied."""
+
+        def iteration(round_: Any, k: int) -> None:
+            position = self.operate(ast.Add, self.operate(ast.Mult, round_, period), k)
+            self.assign(node.target, self.item_of(series, position))
+            self.run(node.body)
+
+        def whole_round() -> None:
+            round_ = self.e.begin_for(self.e.make_steps(0, rounds, 1), _core.Mode.SERIAL, "")
+            for k in range(period):
+                iteration(round_, k)
+
+        self.unschedulable |= names([node.target], ast.Store)
+        rounds, left = self.operate(ast.FloorDiv, count, period), self.operate(ast.Mod, count, period)
+        self.loop(node, whole_round)
+        for k in range(period - 1):
+            live = self.frame.definition.live[node]
+            self.branch(
+                self.operate(ast.Gt, left, k), functools.partial(iteration, rounds, k), lambda: None, live, node
+            )
 
     def _run_parallel(self, node: ast.For, space: Space) -> None:
         e = self.e
