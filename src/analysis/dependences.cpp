@@ -83,7 +83,7 @@ std::optional<Dependence> Dependences::between(const Op* earlier, const Op* late
   if (!overlap_anywhere(earlier, later)) {
     if (occasion.carrier && plainly_apart(earlier, later, occasion.carrier)) return std::nullopt;
     const Pair pair(maps(), earlier, later, *occasion.scope, occasion.within);
-    if (surely_empty(pair.common(order_of(pair, occasion)))) return std::nullopt;
+    if (pair.never_meet(order_of(pair, occasion))) return std::nullopt;
   }
   return Dependence{earlier, later, occasion, accumulation};
 }

@@ -28,7 +28,8 @@ Pair::Pair(AccessMaps& maps, const Op* first, const Op* second, const ir::Block&
   affine_.start_question();
   const auto footprint = [&](const Op* access) {
     const Set own = maps.footprint(access);
-    return within ? Set(isl_set_intersect_params(own.copy(), maps.domain(*within).copy())) : own;
+    return within && !inside(access, *within) ? Set(isl_set_intersect_params(own.copy(), maps.domain(*within).copy()))
+                                              : own;
   };
   first_ = footprint(first);
   second_ = footprint(second);
@@ -56,6 +57,11 @@ Set Pair::precedes(const Op* loop, Copy earlier) const {
 
 Set Pair::common(const Set& order) const {
   return with_arithmetic(Set(isl_set_intersect_params((first_ & second_).copy(), order.copy())));
+}
+
+bool Pair::never_meet(const Set& order) const {
+  isl_set* ordered = isl_set_intersect_params(first_.copy(), order.copy());
+  return surely_empty(with_arithmetic(Set(isl_set_intersect(ordered, second_.copy()))));
 }
 
 Event Pair::event(const Set& order) const {

@@ -29,6 +29,8 @@ class Pair {
 
   // The elements that both touch.
   Set common(const Set& order) const;
+  // Whether there are surely none; quicker than asking `common`, which tidies its answer.
+  bool never_meet(const Set& order) const;
   Event event(const Set& order) const;
 
   // The meeting with the least `values` of the first access, and then of the second.
