@@ -211,3 +211,15 @@ def test_accepted_steps_keep_every_dependence(tmp_path):
     assert share["accepted"] > 0.4
     assert share["broke a dependence"] > 0.1
     assert verdicts["reorder", "accepted"] >= 5
+
+
+def test_the_enumeration_sees_a_broken_dependence():
+    def shift(a, b, n, m):
+        for i in range(n):
+            a[0, i + 1] = a[0, i] + b[0, i] + m
+
+    args = np.zeros((SIDE, SIDE), np.int64), np.zeros((SIDE, SIDE), np.int64), 5, 1
+    text = ty.kernel(shift).compile(*args).ir("resolve_races")
+    wrong = text.replace('[text="i"]', '[mode=parallel text="i"]')
+    assert stores_of(text, args, backwards=True) == stores_of(wrong, args, backwards=False)
+    assert stores_of(text, args, backwards=True) != stores_of(wrong, args, backwards=True)
