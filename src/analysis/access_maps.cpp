@@ -13,6 +13,7 @@ using ir::Op;
 // These keep a long kernel's analysis linear in its length.
 constexpr int kChecksConsidered = 32;
 constexpr int kChecksAssumed = 6;
+constexpr int kDivisionsAssumed = 2;
 
 // Whether a check's outcome bears on a question, and would not just bring in more atoms.
 bool bears_on(const Set& outcome, const ir::Ops& in_play) {
@@ -32,6 +33,9 @@ Set point(Affine& affine, std::span<Op* const> coordinates) {
   }
   return Set(tuple);
 }
+
+// A set that holds everywhere, and has another's atoms.
+Set about(const Set& subject) { return Set(isl_set_universe(isl_space_params(isl_set_get_space(subject.get())))); }
 
 }  // namespace
 
@@ -86,13 +90,15 @@ Set AccessMaps::passing(const Op* check) {
 Set AccessMaps::with_passed(Set known, const Passed* passed) {
   const ir::Ops in_play = atoms_of(known);
   const bool has_product = std::ranges::any_of(in_play, [](const Op* atom) { return atom->is(Kind::Mul); });
+  int with_divisions = 0;
   const auto assume = [&](const Op* check) {
     if (check->attrs.combiner != Kind::None) return false;
     const Set outcome = passing(check);
     const int pieces = isl_set_n_basic_set(outcome.get());
     const bool useful = (pieces == 1 || (pieces == 2 && has_product)) && bears_on(outcome, in_play);
-    if (useful) known = affine_.extend(known, outcome);
-    return useful;
+    if (!useful || (isl_set_involves_locals(outcome.get()) != isl_bool_false && ++with_divisions > kDivisionsAssumed)) return false;
+    known = affine_.extend(known, outcome);
+    return true;
   };
   for (int seen = 0, assumed = 0; passed && seen < kChecksConsidered && assumed < kChecksAssumed; ++seen) {
     if (assume(passed->check)) ++assumed;
@@ -103,8 +109,8 @@ Set AccessMaps::with_passed(Set known, const Passed* passed) {
 }
 
 Set AccessMaps::before(const Op* op, const Set& subject) {
-  const Set about(isl_set_universe(isl_space_params(isl_set_get_space(subject.get()))));
-  return with_passed(affine_.extend(domain(*op->parent), about), op->has(ir::kPure) ? nullptr : passed_.at(op));
+  return with_passed(affine_.extend(domain(*op->parent), about(subject)),
+                     op->has(ir::kPure) ? nullptr : passed_.at(op));
 }
 
 Set AccessMaps::footprint(const Op* access) {
@@ -114,33 +120,60 @@ Set AccessMaps::footprint(const Op* access) {
   return known = Set(isl_set_intersect_params(element.copy(), before(access, element).copy()));
 }
 
+Set AccessMaps::assumed(const Set& subject) {
+  return with_passed(affine_.extend(affine_.everything(), about(subject)), nullptr);
+}
+
+// The elements of an array, in terms of the atoms of its shape.
+Set AccessMaps::box_of(const Op* array) {
+  isl_set* box = isl_set_from_params(affine_.everything().copy());
+  for (const Op* extent : shape_of(array)) {
+    isl_set* below = isl_map_domain(isl_map_intersect_range(
+        isl_map_lex_lt(isl_space_add_dims(isl_space_set_from_params(isl_set_get_space(affine_.everything().get())),
+                                          isl_dim_set, 1)),
+        isl_set_from_pw_aff(affine_.value(extent).copy())));
+    box = isl_set_flat_product(box, isl_set_lower_bound_si(below, isl_dim_set, 0, 0));
+  }
+  return Set(box);
+}
+
+Set AccessMaps::elements(const Op* array) { return on_invariants(box_of(array)); }
+
+Map AccessMaps::pairs(const Op* array, const ir::Ops& indices, std::span<Op* const> subscripts, const ir::Block& block,
+                      const Passed* passed) {
+  const Set all(
+      isl_set_flat_product(point(affine_, indices).copy(), (point(affine_, subscripts) & box_of(array)).copy()));
+  const Set known = with_passed(affine_.extend(domain(block), about(all)), passed);
+  const Set reached = on_invariants(Set(isl_set_intersect_params(all.copy(), known.copy())));
+  return Map(isl_map_move_dims(isl_map_from_range(reached.copy()), isl_dim_in, 0, isl_dim_out, 0, indices.size()));
+}
+
+Map AccessMaps::relation(const Op* access, const ir::Ops& indices) {
+  return pairs(array_of(access), indices, subscripts_of(access), *access->parent, passed_.at(access));
+}
+
 Map AccessMaps::relation(const Op* access) {
   affine_.start_question();
   ir::Ops indices;
   for (const ir::Block* block = access->parent; block; block = block->outer) {
     indices.insert(indices.begin(), block->args.begin(), block->args.end());
   }
-  Set in_range = affine_.everything();
-  for (size_t axis = 0; axis < subscripts_of(access).size(); ++axis) {
-    const Value subscript = affine_.value(subscripts_of(access)[axis]);
-    const Value extent = affine_.value(shape_of(array_of(access))[axis]);
-    in_range = in_range & le(affine_.constant(0), subscript) & lt(subscript, extent);
-  }
-  const Set touched(isl_set_intersect_params(footprint(access).copy(), in_range.copy()));
-  const Set pairs = on_invariants(Set(isl_set_flat_product(point(affine_, indices).copy(), touched.copy())));
-  return Map(isl_map_move_dims(isl_map_from_range(pairs.copy()), isl_dim_in, 0, isl_dim_out, 0, indices.size()));
+  return relation(access, indices);
+}
+
+Map AccessMaps::definition(const Op* tensor, const ir::Ops& indices) {
+  return pairs(tensor, indices, tensor->body().args, tensor->body(), nullptr);
 }
 
 Set AccessMaps::range(const Op* array, Use use) {
   affine_.start_question();
-  const Set every_element(
-      isl_set_add_dims(isl_set_from_params(affine_.everything().copy()), isl_dim_set, shape_of(array).size()));
-  Set elements(isl_set_empty(isl_set_get_space(every_element.get())));
+  const Set every_element = elements(array);
+  Set touched(isl_set_empty(isl_set_get_space(every_element.get())));
   for (const Op* access : accesses_of(array)) {
     if (!access->has(use == Use::Read ? ir::kReads : ir::kWrites)) continue;
-    elements = coalesced(elements | Set(isl_map_range(relation(access).copy())));
+    touched = coalesced(touched | Set(isl_map_range(relation(access).copy())));
   }
-  return elements ? elements : every_element;
+  return touched ? touched : every_element;
 }
 
 }  // namespace tilery::analysis

@@ -31,9 +31,18 @@ class AccessMaps {
   // The element that an access touches, as a function of atoms, wherever it runs.
   Set footprint(const ir::Op* access);
 
-  // The same as a relation from the indices of the regions around the access, outermost first, with only invariants as
-  // parameters. A tile gives its begin and its size.
+  // The same as a relation from some values, with only invariants as parameters.
+  Map relation(const ir::Op* access, const ir::Ops& indices);
+  // From the indices of the regions around the access, outermost first. A tile gives its begin and its size.
   Map relation(const ir::Op* access);
+  // The like for the elements that a Tensor's region gives it.
+  Map definition(const ir::Op* tensor, const ir::Ops& indices);
+
+  // All the elements that an array may have.
+  Set elements(const ir::Op* array);
+
+  // What the guards and the ranges of values say of `subject`'s atoms.
+  Set assumed(const Set& subject);
 
   const ir::Ops& accesses_of(const ir::Op* array) { return accesses_[array]; }
 
@@ -48,6 +57,9 @@ class AccessMaps {
   };
 
   void visit(const ir::Block& block, const Passed* passed);
+  Map pairs(const ir::Op* array, const ir::Ops& indices, std::span<ir::Op* const> subscripts, const ir::Block& block,
+            const Passed* passed);
+  Set box_of(const ir::Op* array);
   Set passing(const ir::Op* check);
   Set with_passed(Set known, const Passed* passed);
 

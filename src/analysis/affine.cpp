@@ -5,7 +5,9 @@
 #include <isl/space.h>
 
 #include <algorithm>
+#include <bit>
 
+#include "analysis/intervals.h"
 #include "ir/fold.h"
 
 namespace tilery::analysis {
@@ -19,6 +21,7 @@ constexpr unsigned long kOperationsPerQuestion = 200'000;
 constexpr int kMostQuestions = 4000;
 constexpr int kMostHardQuestions = 8;
 constexpr int kMostPieces = 8;
+constexpr int kMostDivisions = 3;  // Each makes every one of isl's operations dearer, which its budget does not see.
 
 // Bounds beyond this rule out nothing that matters, and would only slow isl down and clutter guards.
 constexpr int64_t kLargestUsefulBound = int64_t{1} << 20;
@@ -36,6 +39,13 @@ Result cached(std::unordered_map<const Op*, Result>& cache, const Op* op, Comput
 
 // A set that holds everywhere, and has the value's atoms.
 Set mentioning(const Value& value) { return Set(isl_set_universe(isl_pw_aff_get_domain_space(value.get()))); }
+
+bool is_tangled(const Value& value) {
+  const auto is_simple = [](isl_set* /*where*/, isl_aff* piece, void* /*unused*/) {
+    return isl_aff_dim(piece, isl_dim_div) <= kMostDivisions ? isl_bool_true : isl_bool_false;
+  };
+  return isl_pw_aff_n_piece(value.get()) > kMostPieces || isl_pw_aff_every_piece(value.get(), is_simple, nullptr) == isl_bool_false;
+}
 
 }  // namespace
 
@@ -70,6 +80,11 @@ void Affine::start_question() {
   isl_ctx_reset_error(isl_.get());
   isl_ctx_reset_operations(isl_.get());
   isl_ctx_set_max_operations(isl_.get(), spent ? 1 : kOperationsPerQuestion);
+}
+
+void Affine::start_unhurried_question() {
+  start_question();
+  isl_ctx_set_max_operations(isl_.get(), 10 * kOperationsPerQuestion);
 }
 
 Set Affine::everything() const { return Set(isl_set_universe(isl_space_params_alloc(isl_.get(), 0))); }
@@ -118,6 +133,7 @@ std::optional<Range> Affine::exact_range(const Op* op) {
     case Kind::And:
       if (operand(1).low < 0) return std::nullopt;
       return Range{0, operand(1).high};
+    case Kind::Shr: return Range{std::min<int64_t>(operand(0).low, 0), std::max<int64_t>(operand(0).high, 0)};
     case Kind::Cast:
       if (is_affine_type(op->operands[0]->type)) found = operand(0);
       break;
@@ -142,7 +158,7 @@ Value Affine::value(const Op* integer) {
     std::optional<Value> parts = take_apart(integer);
     if (!parts) return lone_value(integer);
     if (isl_pw_aff_n_piece(parts->get()) > 1) parts = Value(isl_pw_aff_coalesce(parts->copy()));
-    return isl_pw_aff_n_piece(parts->get()) > kMostPieces ? atom(integer) : *parts;
+    return is_tangled(*parts) ? atom(integer) : *parts;
   });
 }
 
@@ -192,6 +208,10 @@ std::optional<Value> Affine::arithmetic(const Op* op) {
       const Value quotient = *by > 0 ? floor_div(a(), b()) : floor_div(-a(), -b());
       return op->is(Kind::FloorDiv) ? quotient : a() - quotient * b();
     }
+    case Kind::And:
+      if (!by || *by < 0 || !std::has_single_bit(static_cast<uint64_t>(*by) + 1) || *by >= kLargestUsefulBound)
+        return std::nullopt;
+      return a() - floor_div(a(), constant(*by + 1)) * constant(*by + 1);
     case Kind::Shr:
       if (!by || *by < 0 || *by > 62) return std::nullopt;
       return floor_div(a(), constant(int64_t{1} << *by));
@@ -274,29 +294,46 @@ Set Affine::facts(const Op* atom) {
 
 Set Affine::definition(const Op* atom) {
   const ir::Ops& operands = atom->operands;
-  if (atom->is(Kind::None)) return index_facts(atom);
+  if (const Op* extent = extent_of(atom)) return lt(this->atom(atom), value(extent));
+  if (atom->is(Kind::None)) return tile_facts(atom);
   // An argument is only ever used through the Assume that gives its range, so a second atom would add nothing.
   if (atom->is(Kind::Assume) && !operands[0]->is(Kind::Size) && !operands[0]->is(Kind::Scalar))
     return eq(this->atom(atom), value(operands[0]));
+  if (atom->is(Kind::Load) && array_of(atom)->type.form == ir::Form::Tensor) return element_facts(atom);
   if (atom->is(Kind::Mod)) return remainder_facts(atom);
+  if (atom->is(Kind::And) && is_integer(atom->dtype())) return mask_facts(atom);
   if (atom->is(Kind::Mul) && atom->dtype() == DType::Index && !atom->invariant()) {
     return product_facts(this->atom(atom), value(operands[0]), value(operands[1]));
   }
   return everything();
 }
 
-Set Affine::index_facts(const Op* index) {
+Set Affine::tile_facts(const Op* index) {
   const Op* loop = index->parent->owner;
   const ir::Ops& args = index->parent->args;
-  if (!loop->is(Kind::Tile)) {
-    return lt(atom(index), value(loop->operands[std::ranges::find(args, index) - args.begin()]));
-  }
   const Value begin = atom(args[0]);
   const Value size = atom(args[1]);
   const Value extent = value(loop->operands[0]);
   if (index == args[1] || loop->attrs.count <= 0) return le(begin + size, extent);
   const Value count = constant(loop->attrs.count);
   return eq(floor_div(begin, count) * count, begin) & (eq(size, count) | eq(begin + size, extent));
+}
+
+// What holds of every element, as of table[keys % n].
+Set Affine::element_facts(const Op* load) {
+  const ir::Block& region = array_of(load)->body();
+  if (!is_affine_type(load->type)) return everything();
+  isl_set* known = extend(mentioning(atom(load)), eq(atom(load), value(region.yields[0]))).copy();
+  for (const Op* each : atoms_of(Set(isl_set_copy(known)))) {
+    if (inside(each, region)) known = isl_set_project_out_param_id(known, id_of(each).copy());
+  }
+  return coalesced(Set(known));
+}
+
+Set Affine::mask_facts(const Op* masked) {
+  const Op* mask = masked->operands[masked->operands[0]->invariant() ? 0 : 1];
+  if (!mask->invariant()) return everything();
+  return lt(value(mask), constant(0)) | (le(constant(0), atom(masked)) & le(atom(masked), value(mask)));
 }
 
 // Exact within one period on either side, which is all that a periodic boundary needs.

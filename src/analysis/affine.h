@@ -26,6 +26,9 @@ class Affine {
   // Grants isl a fresh budget, unless this function has had too many questions or too many hard ones.
   void start_question();
 
+  // The same for a report, which has time: a larger budget, whatever was asked before.
+  void start_unhurried_question();
+
   Value constant(int64_t number) const;
   Set everything() const;
   Id id_of(const ir::Op* atom, Copy copy = Copy::First) const;
@@ -48,7 +51,9 @@ class Affine {
   std::optional<Set> take_apart(const ir::Op* condition, bool truth);
   Set facts(const ir::Op* atom);
   Set definition(const ir::Op* atom);
-  Set index_facts(const ir::Op* index);
+  Set tile_facts(const ir::Op* index);
+  Set element_facts(const ir::Op* load);
+  Set mask_facts(const ir::Op* masked);
   Set remainder_facts(const ir::Op* remainder);
 
   // The range of an integer, unless computing it may wrap.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/intervals.h"
 #include "ir/fold.h"
 
 namespace tilery::analysis {
@@ -34,14 +35,12 @@ Op* Magnitudes::by_structure(Op* index) {
     Op* value = b.cast(rewriter_.map(index), DType::F64);
     return index->range.low >= 0 ? value : b.apply(Kind::Abs, {value});
   }
+  if (Op* extent = extent_of(index)) {
+    Op* count = of(extent);
+    return count ? b.max(b.sub(count, real(1)), real(0)) : nullptr;
+  }
   switch (index->kind) {
-    case Kind::None: {
-      const Op* loop = index->parent->owner;
-      const auto axis = std::ranges::find(index->parent->args, index) - index->parent->args.begin();
-      if (loop->is(Kind::Tile)) return of(loop->operands[0]);
-      Op* extent = of(loop->operands[axis]);
-      return extent ? b.max(b.sub(extent, real(1)), real(0)) : nullptr;
-    }
+    case Kind::None: return of(index->parent->owner->operands[0]);
     case Kind::Add:
     case Kind::Sub:
     case Kind::Mul: return of(index->kind, operands[0], operands[1]);

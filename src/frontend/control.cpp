@@ -7,6 +7,14 @@
 #include "frontend/python_numbers.h"
 
 namespace tilery::frontend {
+namespace {
+
+Value loop_value(ir::Builder& b, Op* value) {
+  b.function().loop_values[&b.block()] = value;
+  return python_number(value);
+}
+
+}  // namespace
 
 Steps make_steps(Emitter& e, const Value& start, const Value& stop, const Value& step) {
   ir::Builder& b = e.b;
@@ -24,13 +32,13 @@ Value begin_for(Emitter& e, const Steps& steps, ir::Mode mode, const std::string
   const bool has_start = step && (step != 1 || !is_constant(steps.start, 0));
   const Op* loop = e.b.begin(Kind::For, {}, has_start ? Ops{steps.count, steps.start} : Ops{steps.count},
                              {.bits = has_start ? *step : 0, .mode = mode, .text = name});
-  return python_number(steps.at(e.b, loop->body().args[0]));
+  return loop_value(e.b, steps.at(e.b, loop->body().args[0]));
 }
 
 Tile begin_tile(Emitter& e, const Steps& steps, int64_t size, ir::Mode mode, const std::string& name) {
   ir::Builder& b = e.b;
   const Ops& args = b.begin(Kind::Tile, {}, {steps.count}, {.count = size, .mode = mode, .text = name})->body().args;
-  return {steps.at(b, args[0]), args[1], steps.start, steps.at(b, steps.count)};
+  return {loop_value(b, steps.at(b, args[0])).scalar, args[1], steps.start, steps.at(b, steps.count)};
 }
 
 Tile shift_tile(Emitter& e, const Tile& tile, const Value& distance) {
@@ -46,19 +54,20 @@ void continue_while(Emitter& e, const Value& condition) {
   e.b.enter(1);
 }
 
-Steps begin_stoppable(Emitter& e, const Steps& steps) {
+Steps begin_stoppable(Emitter& e, const Steps& steps, const std::string& name) {
   Steps counted = steps;
   counted.counter = e.b.var_holding(e.b.index(0));
-  begin_while(e);
+  e.b.begin(Kind::While, {}, {}, {.text = name});
   return counted;
 }
 
 Value continue_stoppable(Emitter& e, const Steps& steps, const Value& condition) {
   ir::Builder& b = e.b;
   continue_while(e, python_number(b.both(python_bool(e, condition).scalar, b.lt(b.load(steps.counter), steps.count))));
-  Op* position = b.assume(b.load(steps.counter), {0, std::max<int64_t>(steps.count->range.high, 0)});
+  Op* position = b.make(Kind::Assume, steps.count->type, {b.load(steps.counter), steps.count},
+                        {.range = {0, std::max<int64_t>(steps.count->range.high, 0)}});
   b.store(steps.counter, b.add(position, 1));
-  return python_number(steps.at(b, position));
+  return loop_value(b, steps.at(b, position));
 }
 
 void begin_if(Emitter& e, const Value& condition) { e.b.begin(Kind::If, {}, {python_bool(e, condition).scalar}); }

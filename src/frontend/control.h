@@ -26,7 +26,7 @@ void begin_while(Emitter& e);
 // Ends a While's first region and enters its body.
 void continue_while(Emitter& e, const Value& condition);
 // The same pair for a loop over steps that may stop early. The second returns the loop's value.
-Steps begin_stoppable(Emitter& e, const Steps& steps);
+Steps begin_stoppable(Emitter& e, const Steps& steps, const std::string& name);
 Value continue_stoppable(Emitter& e, const Steps& steps, const Value& condition);
 
 void begin_if(Emitter& e, const Value& condition);

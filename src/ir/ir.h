@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "support/dtype.h"
@@ -244,6 +245,8 @@ class Function {
 
   std::shared_ptr<Context> context;
   Stage stage;
+  // Only as the front end leaves it: what the user's variable holds in a loop's body, where the index counts from 0.
+  std::unordered_map<const Block*, Op*> loop_values;
 
  private:
   std::deque<Op> ops_;

@@ -115,6 +115,8 @@ class Verifier {
       case Kind::Stride:
       case Kind::Address: return require(op.type == kIndex, "must give an index");
       case Kind::Assume:
+        require(operands.size() == 1 || (operands.size() == 2 && operands[1]->type == kIndex), "may add one extent");
+        [[fallthrough]];
       case Kind::WarpXor: return require(op.type == operands[0]->type, "must keep its operand's type");
       case Kind::Guard: return require(operands[0]->type == kBool, "needs a bool");
       case Kind::Free: return require(operands[0]->type.form == Form::Buffer, "needs a buffer");

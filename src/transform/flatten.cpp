@@ -81,16 +81,22 @@ class Flattener : public Rewriter {
     return is_constant(a, 1) ? b->range.high < limit : b->range.high < limit / std::max<int64_t>(a->range.high, 1);
   }
 
+  // One unsigned comparison tests both ends. Keys of 32 bits keep that width, so that a vector holds twice as many.
   Op* check_subscript(const Op* old) {
     Ops operands = map(old->operands);
-    Op* index = operands[0];
-    Op* extent = operands[1];
-    if (old->flag(kWraps)) index = b.select(b.lt(index, b.index(0)), b.add(index, extent), index);
+    const bool narrow = operands[0]->is(Kind::Cast) && fits_32_bits(operands[0]) && fits_32_bits(operands[1]);
+    const DType bits = narrow ? DType::U32 : DType::U64;
+    Op* index = b.cast(operands[0], bits);
+    Op* extent = b.cast(operands[1], bits);
+    // Without their signs, a negative index is the larger of these, and any other is the smaller.
+    if (old->flag(kWraps)) index = b.min(index, b.add(index, extent));
     operands.erase(operands.begin());
-    operands[0] = b.both(b.le(b.index(0), index), b.lt(index, extent));
+    operands[0] = b.lt(index, extent);
     b.make(Kind::Check, {}, operands, {.error = old->attrs.error, .text = old->attrs.text});
-    return index;
+    return b.cast(narrow ? b.cast(index, DType::I32) : index, DType::Index);
   }
+
+  static bool fits_32_bits(const Op* index) { return index->range.low >= INT32_MIN && index->range.high <= INT32_MAX; }
 
   std::unordered_map<const Op*, Ops> strides_;
 };

@@ -2,8 +2,10 @@
 
 #include "analysis/access_maps.h"
 #include "analysis/event.h"
+#include "analysis/intervals.h"
 #include "analysis/magnitude.h"
 #include "ir/fold.h"
+#include "ir/remarks.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -12,6 +14,7 @@ namespace {
 using analysis::Set;
 using ir::Kind;
 using ir::Op;
+using ir::Verdict;
 
 bool in_user_loop(const Op* op) {
   for (const ir::Block* block = op->parent; block->owner; block = block->outer) {
@@ -39,6 +42,20 @@ bool has_product(Op* index) {
   });
 }
 
+// Whether an index multiplies variables or divides by one, as in a[i * m + j] and a[p // m].
+bool is_nonlinear(Op* index, int depth = 0) {
+  constexpr int kDeepest = 4;
+  return std::ranges::any_of(linear_form(index).terms, [&](const ir::Linear::Term& term) {
+    const Op* atom = term.atom;
+    if (atom->invariant() || depth == kDeepest) return false;
+    if (atom->is(Kind::FloorDiv))
+      return !atom->operands[1]->is(Kind::Const) || is_nonlinear(atom->operands[0], depth + 1);
+    return atom->is(Kind::Mul) || (atom->is(Kind::Mod) && depth > 0);
+  });
+}
+
+bool is_subscript(const ir::Linear::Term& term) { return term.atom->is(Kind::Subscript); }
+
 class BoundsProver : public ir::Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -47,15 +64,60 @@ class BoundsProver : public ir::Rewriter {
   Op* rewrite(Op* old) override {
     switch (old->kind) {
       case Kind::Subscript: return subscript(old);
-      case Kind::Check: return may_fail(old) ? copy(old) : nullptr;
+      case Kind::Check: return check(old);
       case Kind::Min:
       case Kind::Max:
       case Kind::Eq:
       case Kind::Ne:
       case Kind::Lt:
       case Kind::Le: return settle(old);
-      default: return copy(old);
+      default:
+        if (listening(b) && is_access(old)) remark_on_access(old);
+        return copy(old);
     }
+  }
+
+  void remark_on_access(const Op* access) const {
+    const auto was_checked = [](Op* index) { return std::ranges::any_of(linear_form(index).terms, is_subscript); };
+    const Op* array = array_of(access);
+    const bool is_users = array->type.form == ir::Form::Buffer && !array->is(Kind::Var) && !array->attrs.text.empty();
+    if (is_users && std::ranges::none_of(subscripts_of(access), was_checked)) {
+      b.context().remarks->list.push_back({access->source, Verdict::Proven, array->attrs.text, "in bounds"});
+    }
+  }
+
+  // The builder's last guard must have been cleared before the proof.
+  void remark_on_check(const Op* check, bool stays) {
+    const std::string_view error = kErrorNames[static_cast<int>(check->attrs.error)];
+    if (stays) return remark(b, Verdict::Checked, check, "tested in place for {}, {}", error, obstacle(check));
+    const std::string claim = check->attrs.error == ErrorKind::IndexError ? "in bounds" : fmt::format("no {}", error);
+    if (!b.last_guard) return remark(b, Verdict::Proven, check, "{}", claim);
+    constexpr size_t kLongestTest = 60;
+    const std::string test = expression_of(b.context(), b.last_guard);
+    const bool legible = test.size() <= kLongestTest && test.find("...") == std::string::npos;
+    remark(b, Verdict::Guarded, check, "{}{}", claim, legible ? " if " + test : "");
+  }
+
+  std::string_view obstacle(const Op* check) {
+    if (!follows_loops(check)) return "since it depends on data";
+    if (check->attrs.combiner != Kind::None) return "since its numbers may be enormous in this call";
+    new_question();
+    const Set failing = maps().failing(check);
+    const ir::Ops atoms = analysis::atoms_of(failing);
+    // A sum is only left whole when it has too many parts.
+    const auto is_sum = [](const Op* atom) { return atom->is(Kind::Add) || atom->is(Kind::Sub); };
+    if (!maps().before(check, failing) || std::ranges::any_of(atoms, is_sum)) return "since the proof passed its budget";
+    const auto is_opaque = [](const Op* atom) { return !atom->invariant() && analysis::is_unknown(atom); };
+    return std::ranges::any_of(atoms, is_opaque) ? "since it is not affine" : "since it may fail in this call";
+  }
+
+  Op* check(Op* old) {
+    map(old->operands[0]);
+    b.last_guard = nullptr;
+    const bool stays = may_fail(old);
+    // The tests of shapes that every whole-array operation makes would drown the rest.
+    if (listening(b) && (stays || !old->operands[0]->invariant())) remark_on_check(old, stays);
+    return stays ? copy(old) : nullptr;
   }
 
   analysis::AccessMaps& maps() {
@@ -91,12 +153,12 @@ class BoundsProver : public ir::Rewriter {
   Op* real(double value) { return b.real(ir::value_type(DType::F64), value); }
   bool stays_below(Op* magnitude, Op* limit) { return magnitude && b.decide(b.lt(magnitude, limit)); }
 
-  // For a[i * m + j], which is not affine. A magnitude says nothing of the sign, so a negative index must wrap.
-  bool product_fits(Op* subscript) {
-    Op* extent = subscript->operands[1];
-    if (!subscript->flag(ir::kWraps) || !ir::hint(b.context(), extent) || !has_product(subscript->operands[0]))
-      return false;
-    return stays_below(magnitudes_.of(subscript->operands[0]), b.min(b.cast(map(extent), DType::F64), real(0x1p53)));
+  // Whether the ends of an index that is not affine show that it is at least `least` and below `extent`.
+  bool lies_between(Op* index, Op* least, Op* extent) {
+    Op* low = intervals_.lowest(index);
+    Op* high = intervals_.highest(index);
+    return low && high && stays_below(magnitudes_.of(index), real(0x1p62)) &&
+           b.decide(b.both(b.le(least, low), b.lt(high, extent)));
   }
 
   // A subscript that is the same throughout a call wraps once, which is cheaper than a second variant.
@@ -109,14 +171,21 @@ class BoundsProver : public ir::Rewriter {
   }
 
   Op* subscript(Op* old) {
-    const bool wraps = may_wrap(old);
-    if (!product_fits(old) && may_fail(old)) {
+    Op* index = map(old->operands[0]);
+    Op* extent = map(old->operands[1]);
+    b.last_guard = nullptr;
+    const bool by_ends = is_nonlinear(old->operands[0]) && ir::hint(b.context(), extent);
+    const bool plain = by_ends && lies_between(old->operands[0], b.index(0), extent);
+    const bool wraps = !plain && may_wrap(old);
+    const bool fits = plain || (by_ends && wraps && lies_between(old->operands[0], b.mul(extent, -1), extent));
+    const bool stays = !fits && may_fail(old);
+    if (listening(b)) remark_on_check(old, stays);
+    if (stays) {
       ir::Attributes attrs = old->attrs;
       if (!wraps) attrs.flags &= ~ir::kWraps;
       return copy(old, std::move(attrs));
     }
-    Op* index = map(old->operands[0]);
-    return wraps ? b.select(b.lt(index, b.index(0)), b.add(index, map(old->operands[1])), index) : index;
+    return wraps ? b.select(b.lt(index, b.index(0)), b.add(index, extent), index) : index;
   }
 
   Op* settle(Op* old) {
@@ -142,6 +211,7 @@ class BoundsProver : public ir::Rewriter {
 
   std::optional<analysis::AccessMaps> maps_;
   analysis::Magnitudes magnitudes_{*this};
+  analysis::Intervals intervals_{*this};
 };
 
 }  // namespace

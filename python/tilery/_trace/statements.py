@@ -228,11 +228,12 @@ class Statements(Expressions):
             return
 
         def iteration() -> None:
+            label = _index_names(node.target, 1)[0]
             if frame.definition.loops[node].stops:
                 self.unschedulable |= names([node.target], ast.Store)
-                value = e.continue_stoppable(e.begin_stoppable(steps), self._not_stopped(node))
+                value = e.continue_stoppable(e.begin_stoppable(steps, label), self._not_stopped(node))
             else:
-                value = e.begin_for(steps, _core.Mode.SERIAL, _index_names(node.target, 1)[0])
+                value = e.begin_for(steps, _core.Mode.SERIAL, label)
             self.assign(node.target, series.item(value) if series.item else value)
             self.run(node.body)
 

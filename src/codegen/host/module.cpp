@@ -273,11 +273,13 @@ class HostEmitter final : public Emitter<Value*> {
     b.CreateRet(b.getInt32(TY_OK));
   }
 
-  void branch(Value* condition, llvm::function_ref<void()> then, llvm::function_ref<void()> otherwise) {
+  void branch(Value* condition, llvm::function_ref<void()> then, llvm::function_ref<void()> otherwise,
+              bool rare = false) {
     BasicBlock* taken = new_block();
     BasicBlock* other = new_block();
     BasicBlock* next = new_block();
-    b.CreateCondBr(condition, taken, other);
+    b.CreateCondBr(condition, taken, other,
+                   rare ? llvm::MDBuilder(b.getContext()).createUnlikelyBranchWeights() : nullptr);
     for (const auto& [block, build] : {std::pair{taken, then}, std::pair{other, otherwise}}) {
       b.SetInsertPoint(block);
       build();
@@ -323,6 +325,11 @@ class HostEmitter final : public Emitter<Value*> {
     emit(*op.regions[1]);
     b.CreateBr(test);
     b.SetInsertPoint(after);
+  }
+
+  static bool only_raises(const ir::Block& block) {
+    return ir::any_op(block, [](const Op* op) { return op->has(ir::kFails); }) &&
+           !ir::any_op(block, [](const Op* op) { return op->has(ir::kReads | ir::kWrites | ir::kEffect); });
   }
 
   void emit_check(const Op& op) {
@@ -449,7 +456,10 @@ class HostEmitter final : public Emitter<Value*> {
       case Kind::Check: return emit_check(op);
       case Kind::For: return emit_for(op);
       case Kind::While: return emit_while(op);
-      case Kind::If: return branch(value(op.operands[0]), [&] { emit(*op.regions[0]); }, [&] { emit(*op.regions[1]); });
+      case Kind::If:
+        return branch(
+            value(op.operands[0]), [&] { emit(*op.regions[0]); }, [&] { emit(*op.regions[1]); },
+            only_raises(op.body()));
       case Kind::Tasks: return emit_tasks(op);
       case Kind::Launch: return emit_launch(op);
       case Kind::Result: return fill_result(op);
