@@ -12,7 +12,7 @@ from bench.checking import Checker
 from bench.peers import PEERS
 from bench.workloads import EXAMPLES, SIZES, WORKLOADS
 
-PARTS = ("throughput", "first-call", "warm-call", "loops")
+PARTS = ("throughput", "first-call", "warm-call", "loops", "analysis", "long-kernels", "gather")
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.
 PEERS_AT_THEIR_BEST = {
@@ -48,13 +48,19 @@ def parse_options() -> argparse.Namespace:
 
 
 def on_cpu(options: argparse.Namespace, checker: Checker) -> None:
-    from bench import cpu, latency, loops
+    from bench import analysis, cpu, latency, loops
 
     # Latencies come first, before the peers have started their threads.
     if "first-call" in options.parts:
         latency.first_calls(options.workloads, checker)
     if "warm-call" in options.parts:
         latency.warm_calls(checker)
+    if "analysis" in options.parts:
+        analysis.analysis_times(options.workloads, checker)
+    if "long-kernels" in options.parts:
+        analysis.long_kernels(checker)
+    if "gather" in options.parts:
+        analysis.gather_checks(checker)
     if "throughput" in options.parts:
         cpu.throughput(options.workloads, options.size, options.peers, checker)
     if "loops" in options.parts:

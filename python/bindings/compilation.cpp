@@ -10,6 +10,7 @@
 #include "ir/text.h"
 #include "placement.h"
 #include "signature.h"
+#include "traced_call.h"
 #include "transform/pipeline.h"
 
 namespace tilery::python {
@@ -48,11 +49,10 @@ class Compilation {
   }
 
   nb::dict config() const {
-    constexpr const char* kBackends[] = {"cpu", "cuda", "opencl"};
     nb::list groups;
     for (const DeviceKernel& kernel : codegen::interface_of(lane_, target_).kernels) groups.append(kernel.threads);
     nb::dict config;
-    config["backend"] = kBackends[static_cast<int>(target_.backend)];
+    config["backend"] = kBackendNames[static_cast<int>(target_.backend)];
     config["architecture"] = target_.architecture;
     config["cores"] = target_.cores;
     config["vector_bytes"] = target_.vector_bytes;
@@ -90,9 +90,16 @@ class Compilation {
   driver::Binary binary_;
 };
 
-// A named target needs no device; otherwise it is the one that the call would run on.
 Compilation compile(nb::handle trace, const nb::tuple& bound, const std::optional<std::string>& target,
                     const std::optional<std::string>& option) {
+  const TracedCall call = trace_call(trace, bound, target, option);
+  return {call.function(), call.target};
+}
+
+}  // namespace
+
+TracedCall trace_call(nb::handle trace, const nb::tuple& bound, const std::optional<std::string>& target,
+                      const std::optional<std::string>& option) {
   std::vector<PyObject*> objects;
   for (const nb::handle value : bound) objects.push_back(value.ptr());
   Arguments values;
@@ -103,15 +110,14 @@ Compilation compile(nb::handle trace, const nb::tuple& bound, const std::optiona
   share_package_folders();
 
   const std::string name = target.value_or(option.value_or(""));
-  if (!name.empty() && name != "cuda" && (target || name != "opencl")) return {function, target_named(name)};
+  if (!name.empty() && name != "cuda" && (target || name != "opencl")) return {traced, target_named(name)};
   objects.clear();
   for (const nb::handle array : traced.attr("captured")) objects.push_back(array.ptr());
   values.append(objects);
   const Placement placement = place(values.leaves(), objects.size(), "", *function.context);
-  return {function, driver::machine_named(target_for(placement, name), std::max(placement.device, 0)).target};
+  const driver::Machine machine = driver::machine_named(target_for(placement, name), std::max(placement.device, 0));
+  return {traced, machine.target, machine.target.backend == Backend::Cuda ? machine.device : -1};
 }
-
-}  // namespace
 
 void bind_compilation(nb::module_& module) {
   nb::class_<Compilation>(module, "Compilation", "A kernel as it is compiled for one call and target.")

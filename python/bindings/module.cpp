@@ -10,5 +10,6 @@ NB_MODULE(_core, module) {
   bind_device_array(module);
   bind_dispatcher(module);
   bind_compilation(module);
+  bind_inspection(module);
   bind_frontend(module);
 }

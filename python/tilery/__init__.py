@@ -2,6 +2,7 @@
 
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
 from tilery._device import to_device
+from tilery._inspect import Accesses, Report
 from tilery._kernel import Kernel, kernel
 from tilery._schedule import Schedule
 from tilery._vocabulary import (
@@ -23,11 +24,13 @@ from tilery._vocabulary import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accesses",
     "Compilation",
     "CompileError",
     "DeviceArray",
     "Kernel",
     "RaceError",
+    "Report",
     "Schedule",
     "atomic_add",
     "atomic_and",

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from tilery import _core, _interpreter, _trace
+from tilery import _core, _inspect, _interpreter, _trace
 from tilery._schedule import Schedule
 
 
@@ -56,9 +56,21 @@ class Kernel(_core.Dispatcher):
 
     def compile(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> _core.Compilation:
         """Compiles for these arguments without running. Host arrays can stand in for any target's."""
+        return _core.compile(self._trace, self._bound(args, kwargs), target, self._target)
+
+    def accesses(self, /, *args: Any, **kwargs: Any) -> _inspect.Accesses:
+        """For each array, which elements a call with these arguments touches in which iterations. Nothing runs."""
+        return _inspect.Accesses(_core.accesses(self._trace, self._bound(args, kwargs)))
+
+    def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> _inspect.Report:
+        """What the compiler does with each line for these arguments, and how fast the call could be. It is not run."""
+        facts = _core.explain(self._trace, self._bound(args, kwargs), target, self._target)
+        return _inspect.Report(self.__wrapped__.__name__, self.__wrapped__.__code__.co_filename, facts)
+
+    def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return _core.compile(self._trace, tuple(bound.arguments.values()), target, self._target)
+        return tuple(bound.arguments.values())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

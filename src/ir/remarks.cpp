@@ -28,7 +28,7 @@ class Speller {
       case Kind::Abs:
       case Kind::Floor:
       case Kind::Ceil: return fmt::format("{}({})", info(op->kind).spelling, spell(op->operands[0]));
-      case Kind::Not: return bracketed("not " + spell(op->operands[0], kNot), kNot, around);
+      case Kind::Not: return negation(op->operands[0], around);
       default: return infix(op, around);
     }
   }
@@ -54,6 +54,14 @@ class Speller {
 
   std::string argument(const Op* op) const { return context_.arguments.at(op->attrs.param).name; }
 
+  std::string negation(const Op* op, int around) {
+    if ((!op->is(Kind::Lt) && !op->is(Kind::Le)) || is_float(op->operands[0]->dtype())) {
+      return bracketed("not " + spell(op, kNot), kNot, around);
+    }
+    const std::string_view sign = op->is(Kind::Lt) ? "<=" : "<";
+    return bracketed(fmt::format("{} {} {}", spell(op->operands[1]), sign, spell(op->operands[0])), kNot, around);
+  }
+
   std::string infix(const Op* op, int around) {
     const auto* found = std::ranges::find(kOperators, op->kind, &Operator::kind);
     if (found == std::end(kOperators) || (found->binding < kNot && op->dtype() != DType::Bool)) {
@@ -72,6 +80,7 @@ class Speller {
 
 std::string unnamed_loop(const Context& context, const Op* loop) {
   constexpr size_t kLongestExtent = 40;
+  if (loop->attrs.mode == Mode::Lanes && is_constant(loop->operands[0], loop->attrs.count)) return "loop";
   const std::string extent = expression_of(context, loop->operands[0]);
   return extent.size() > kLongestExtent || extent.find(kUnspeakable) != std::string::npos ? "loop"
                                                                                           : "loop over " + extent;

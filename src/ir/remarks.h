@@ -23,8 +23,8 @@ enum class Verdict : uint8_t {
 };
 
 inline constexpr std::string_view kVerdictNames[] = {
-    "fused",      "temporary", "tiled",  "rearranged",        "parallel", "sequential",
-    "vectorised", "scalar",    "proven", "proven per launch", "checked",
+    "fused",      "temporary",      "tiled",  "rearranged",        "parallel", "sequential",
+    "vectorised", "not vectorised", "proven", "proven per launch", "checked",
 };
 
 struct Remark {

@@ -8,6 +8,7 @@
 namespace tilery {
 
 enum class Backend : uint8_t { Cpu, Cuda, OpenCl };
+inline constexpr const char* kBackendNames[] = {"cpu", "cuda", "opencl"};
 
 struct Target {
   Backend backend = Backend::Cpu;

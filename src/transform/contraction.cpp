@@ -110,6 +110,7 @@ class ContractionLowering : public Rewriter {
     if (old->is(Kind::Contract)) return as_reduction(old);
     const std::optional<ContractionNest> product = ContractionNest::match(*this, old);
     if (!product || product->sum_type == DType::Bool) return copy(old);
+    const Origin origin(b, product->contract());
     if (!target_.is_device()) {
       lower_on_vector_registers(*this, *product, target_);
     } else if (!reached_by_host(old) || product->can_fail()) {

@@ -154,8 +154,11 @@ class RaceResolver : public ir::Rewriter {
       if (!pivot) pivot = only;
       return only && only == pivot && loop->operands[0]->range.high > kSmallExtent;
     });
-    if (held == races.end() && pivot) pivots_[loop] = *pivot;
-    if (held == races.end()) return true;
+    if (held == races.end()) {
+      if (pivot) pivots_[loop] = *pivot;
+      remark(b, Verdict::Proven, loop, "its iterations may run in any order{}", pivot ? ", on each side of one" : "");
+      return true;
+    }
     if (listening(b)) remark(b, Verdict::Sequential, loop, "{}", dependence(*held, b.context(), example()));
     return false;
   }
@@ -184,6 +187,8 @@ class RaceResolver : public ir::Rewriter {
         if (access->is(Kind::Update) && !array_of(access)->is(Kind::Var)) atomic_.insert(access);
       }
     }
+    remark(b, Verdict::Proven, loop, "{}",
+           loop->attrs.mode == Mode::Grid ? "free of races" : "free of races, given independent=True");
     return Mode::Parallel;
   }
 
