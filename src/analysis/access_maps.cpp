@@ -96,7 +96,8 @@ Set AccessMaps::with_passed(Set known, const Passed* passed) {
     const Set outcome = passing(check);
     const int pieces = isl_set_n_basic_set(outcome.get());
     const bool useful = (pieces == 1 || (pieces == 2 && has_product)) && bears_on(outcome, in_play);
-    if (!useful || (isl_set_involves_locals(outcome.get()) != isl_bool_false && ++with_divisions > kDivisionsAssumed)) return false;
+    if (!useful || (isl_set_involves_locals(outcome.get()) != isl_bool_false && ++with_divisions > kDivisionsAssumed))
+      return false;
     known = affine_.extend(known, outcome);
     return true;
   };

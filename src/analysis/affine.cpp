@@ -44,7 +44,8 @@ bool is_tangled(const Value& value) {
   const auto is_simple = [](isl_set* /*where*/, isl_aff* piece, void* /*unused*/) {
     return isl_aff_dim(piece, isl_dim_div) <= kMostDivisions ? isl_bool_true : isl_bool_false;
   };
-  return isl_pw_aff_n_piece(value.get()) > kMostPieces || isl_pw_aff_every_piece(value.get(), is_simple, nullptr) == isl_bool_false;
+  return isl_pw_aff_n_piece(value.get()) > kMostPieces ||
+         isl_pw_aff_every_piece(value.get(), is_simple, nullptr) == isl_bool_false;
 }
 
 }  // namespace

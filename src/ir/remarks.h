@@ -53,10 +53,16 @@ inline bool listening(const Builder& b) { return b.context().remarks != nullptr;
 // `about` is of the old or the new function, and gives the line and the subject.
 //   remark(b, Verdict::Rearranged, loop, "unrolled {} times", count);
 template <class... Args>
+void remark(const Context& context, Verdict verdict, const Op* about, fmt::format_string<Args...> text,
+            Args&&... args) {
+  if (!context.remarks) return;
+  context.remarks->list.push_back(
+      {about->source, verdict, subject_of(context, about), fmt::format(text, std::forward<Args>(args)...)});
+}
+
+template <class... Args>
 void remark(const Builder& b, Verdict verdict, const Op* about, fmt::format_string<Args...> text, Args&&... args) {
-  if (!listening(b)) return;
-  b.context().remarks->list.push_back({about->source ? about->source : b.source, verdict,
-                                       subject_of(b.context(), about), fmt::format(text, std::forward<Args>(args)...)});
+  remark<Args...>(b.context(), verdict, about, text, std::forward<Args>(args)...);
 }
 
 // For a pass that tries something and may throw it away.

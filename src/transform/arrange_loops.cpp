@@ -111,6 +111,8 @@ class LoopArranger {
                  return distance.low == 0 && distance.high == 0;
                });
     }
+    // The sweep retracts these two remarks if the dependences refuse.
+    remark(*function_.context, Verdict::Rearranged, nest[1], "interchanged with the loop around it");
     return wanted ? swapped(function_, nest) : std::nullopt;
   }
 
@@ -125,6 +127,7 @@ class LoopArranger {
         any_op(nest[0]->body(), [](const Op* op) { return op->has(kFails | kEffect); })) {
       return std::nullopt;
     }
+    remark(*function_.context, Verdict::Rearranged, nest[1], "skewed to run in diagonal waves with the loop around it");
     const Function banded =
         target_.is_device() ? Rewriter(function_).run() : schedule::split(function_, nest[0], kRowsInAWave);
     const size_t at = number + (target_.is_device() ? 0 : 1);

@@ -106,7 +106,8 @@ class BoundsProver : public ir::Rewriter {
     const ir::Ops atoms = analysis::atoms_of(failing);
     // A sum is only left whole when it has too many parts.
     const auto is_sum = [](const Op* atom) { return atom->is(Kind::Add) || atom->is(Kind::Sub); };
-    if (!maps().before(check, failing) || std::ranges::any_of(atoms, is_sum)) return "since the proof passed its budget";
+    if (!maps().before(check, failing) || std::ranges::any_of(atoms, is_sum))
+      return "since the proof passed its budget";
     const auto is_opaque = [](const Op* atom) { return !atom->invariant() && analysis::is_unknown(atom); };
     return std::ranges::any_of(atoms, is_opaque) ? "since it is not affine" : "since it may fail in this call";
   }

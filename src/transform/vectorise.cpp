@@ -128,7 +128,8 @@ class Vectoriser : public Rewriter {
     int factor = chains == 0 || chains > 4 ? 1 : cost <= 12 && chains <= 2 ? 4 : cost <= 40 ? 2 : 1;
     // Four vectors share one branch on a gather's check. That pays only with AVX-512 and keys of 32 bits.
     const auto is_check = [](const Op* op) { return op->is(Kind::Check); };
-    if (cost <= 28 && target_.vector_bytes == 64 && loop.op->attrs.count == 16 && any_op(loop.op->body(), is_check)) factor = 4;
+    if (cost <= 28 && target_.vector_bytes == 64 && loop.op->attrs.count == 16 && any_op(loop.op->body(), is_check))
+      factor = 4;
     return loop.op->operands[0]->range.high >= factor * loop.op->attrs.count ? factor : 1;
   }
 

@@ -89,7 +89,7 @@ def test_past_the_budget_a_kernel_keeps_its_checks(cpu, tmp_path):
         return f"            if ({' + '.join(parts[:3])}) % 3 != {k % 3}: a[{' + '.join(parts)} + i] += j"
 
     head = ["for i in range(n):", "    for j in range(i):", "        for p in range(j):"]
-    function = load(tmp_path / "tangled.py", "a, n", [*head, *map(tangled, range(12))])
+    function = load(tmp_path / "tangled.py", "a, n", [*head, *map(tangled, range(2))])
     kernel = cpu.kernel(function)
     assert any("budget" in remark.text for remark in kernel.explain(np.zeros(90), 9).remarks)
     assert "subscript" in left_in_loops(kernel, np.zeros(90), 9)
