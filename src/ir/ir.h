@@ -94,6 +94,7 @@ enum Flag : uint16_t {
                       // size, or to 16 bytes on a device and 64 on a CPU if it is larger.
   kStreaming = 64,    // StoreLanes: bypasses the cache. Needs kAligned.
   kApproximate = 128,  // Div, Sqrt or a library function: the result is only kept in 16 bits.
+  kLikely = 256,       // If: its second region seldom runs.
 
   // What the user's schedule has settled, and automatic choices must respect.
   kScheduled = 1 << 12,  // For, Tile: its nest keeps its shape. Alloc: it keeps its memory and layout.

@@ -22,6 +22,10 @@ double trips_of(const Op* op) {
                            : 1;
 }
 
+std::span<Block* const> usual_regions(const Op* op) {
+  return std::span(op->regions).first(op->flag(kLikely) ? 1 : op->regions.size());
+}
+
 // The cost of one vector iteration of the loop that `varying` describes.
 double vector_cost(const Block& block, const analysis::Varying& varying, int lanes) {
   double total = 0;
@@ -33,7 +37,7 @@ double vector_cost(const Block& block, const analysis::Varying& varying, int lan
       if (op->is(Kind::Atomic) || op->flag(kAtomic)) cost = info(Kind::Atomic).cost * lanes;
     }
     total += cost;
-    for (const Block* region : op->regions) total += trips_of(op) * vector_cost(*region, varying, lanes);
+    for (const Block* region : usual_regions(op)) total += trips_of(op) * vector_cost(*region, varying, lanes);
   }
   return total;
 }
@@ -46,7 +50,7 @@ double cost_with_own_lanes(const Op* loop, int lanes) {
 
 double cost_with_inner_lanes(const Op* owner, int lanes) {
   double total = 0;
-  for (const Block* region : owner->regions) {
+  for (const Block* region : usual_regions(owner)) {
     for (const Op* op : region->ops) {
       const double inner = op->regions.empty() ? info(op->kind).cost : cost_with_inner_lanes(op, lanes);
       total += is_parallel_loop(op) ? std::min(inner, cost_with_own_lanes(op, lanes)) : inner;

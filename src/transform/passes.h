@@ -32,6 +32,10 @@ Pass apply_schedule;
 // diagonals.
 Pass arrange_loops;
 
+// CPUs: where a subscript counts along with a parallel loop from a start that is data, as in a sparse row, the loop
+// gets a second copy without its check or wrap, which runs whenever one test before it passes.
+Pass hoist_checks;
+
 // Turns each Tile into a For over intervals of a chosen size. Unless it is pinned, a tile may be as large as its
 // extent: that leaves whole-array operations, which later passes tile for the target, and is chosen where it needs no
 // temporary larger than the arguments.

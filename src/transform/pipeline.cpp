@@ -25,6 +25,7 @@ constexpr Step kSteps[] = {
     {"apply_schedule", apply_schedule, For::Scheduled},
 
     {"arrange_loops", arrange_loops},
+    {"hoist_checks", hoist_checks, For::Cpus},
     {"choose_tiles", choose_tiles},
     {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
     {"fuse", fuse},

@@ -212,3 +212,19 @@ def test_time_steps_that_exchange_buffers(backend, function):
     for steps in (7, 6, 0, 2, -1):
         backend.agrees(function, np.arange(50), np.arange(50) * 2, steps)
     assert "alloc" not in scheduled(two_buffers, np.arange(50), np.arange(50), 7)
+
+
+def sparse_rows(starts, stops, values, x):
+    y = np.zeros(len(starts), x.dtype)
+    for i in range(len(y)):
+        for k in range(starts[i], stops[i]):
+            y[i] += values[k] * x[60 - k]
+    return y
+
+
+def test_rows_whose_bounds_are_data(backend):
+    values, x = np.arange(50), np.arange(70) % 7
+    for start, stop in ((0, 50), (49, 50), (50, 50), (-9, 30), (30, 51), (-10, 3), (2**62, 2**62 + 3), (9, 2)):
+        backend.agrees(sparse_rows, np.array([3, start, 0]), np.array([40, stop, 1]), values, x)
+    backend.agrees(sparse_rows, np.array([0]), np.array([65]), np.arange(70), x)
+    assert "flags=256" in scheduled(sparse_rows, values, values, values, x)
