@@ -97,6 +97,10 @@ Pass relax_half_results;
 // CPUs: outermost parallel loops become Tasks, one parallel loop on each path gets Lanes, and the rest are Serial.
 Pass schedule_threads;
 
+// CPUs: a Lanes loop that does little but look up checked keys runs as unrolled scalar code. A hardware gather is no
+// quicker, and leaves no issue slots for the check.
+Pass unroll_lookups;
+
 // Devices: everything that touches device memory, but for lone Loads, moves into Launches.
 Pass map_to_device;
 

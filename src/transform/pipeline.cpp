@@ -45,6 +45,7 @@ constexpr Step kSteps[] = {
 
     {"prefetch_rows", prefetch_rows, For::Cpus},
     {"schedule_threads", schedule_threads, For::Cpus},
+    {"unroll_lookups", unroll_lookups, For::Cpus},
     {"map_to_device", map_to_device, For::Devices},
     {"sink_device_reads", sink_device_reads, For::Devices},
     {"stop_after_failure", stop_after_failure, For::Devices},

@@ -457,6 +457,10 @@ class HostEmitter final : public Emitter<Value*> {
       case Kind::For: return emit_for(op);
       case Kind::While: return emit_while(op);
       case Kind::If:
+        if (op.flag(ir::kLikely)) {
+          return branch(
+              b.CreateNot(value(op.operands[0])), [&] { emit(*op.regions[1]); }, [&] { emit(*op.regions[0]); }, true);
+        }
         return branch(
             value(op.operands[0]), [&] { emit(*op.regions[0]); }, [&] { emit(*op.regions[1]); },
             only_raises(op.body()));
