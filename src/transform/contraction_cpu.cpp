@@ -11,6 +11,8 @@ using namespace ir;
 
 namespace {
 
+constexpr int64_t kMostStrips = 96;  // In a block.
+
 struct Tiling {
   int lanes;
   int vectors;  // Across a register tile.
@@ -46,18 +48,11 @@ class VectorProduct {
       : b(rewriter.builder()), product_(product), target_(target), tiling_(choose_tiling(b, product, target)) {}
 
   void build() {
-    constexpr int64_t kMostStrips = 96;
-    constexpr int64_t kFewestStrips = 8;  // That repay the packing of the panels.
-    remark(b, Verdict::Tiled, product_.contract(), "{} x {} sums in registers, from packed blocks of up to {} x {}",
-           tiling_.rows, tiling_.panel(), tiling_.depth, tiling_.columns);
-    remark(b, Verdict::Vectorised, product_.contract(), "{} lanes along its columns", tiling_.lanes);
     Op* one = b.index(1);
     block_columns_ = even_block(b, product_.columns, one, tiling_.columns, tiling_.panel());
     Op* column_blocks = b.ceil_div(product_.columns, block_columns_);
     Op* others = b.max(b.mul(b.product(product_.batch), column_blocks), one);
-    Op* for_threads = b.min(b.ceil_div(b.index(2 * static_cast<int64_t>(target_.cores)), others),
-                            b.floor_div(product_.rows, kFewestStrips * tiling_.rows));
-    block_rows_ = even_block(b, product_.rows, for_threads, kMostStrips * tiling_.rows, tiling_.rows);
+    block_rows_ = even_block(b, product_.rows, row_blocks(others), kMostStrips * tiling_.rows, tiling_.rows);
     slab_ = even_block(b, product_.depth, one, tiling_.depth, 1);
     Ops extents = product_.batch;
     extents.push_back(column_blocks);
@@ -69,6 +64,22 @@ class VectorProduct {
   }
 
  private:
+  // How many blocks of rows finish soonest, when each is a task for each of `others` and threads take whole tasks.
+  Op* row_blocks(Op* others) {
+    constexpr int64_t kPackingInStrips = 4;  // What packing its panels adds to a block.
+    Op* strips = b.ceil_div(product_.rows, tiling_.rows);
+    Op* for_threads = b.min(b.ceil_div(b.index(target_.cores), others), b.floor_div(strips, 2 * kPackingInStrips));
+    Op* fewest = b.max(b.max(b.ceil_div(strips, kMostStrips), for_threads), b.index(1));
+    const auto time = [&](Op* blocks) {
+      return b.mul(b.ceil_div(b.mul(others, blocks), target_.cores),
+                   b.add(b.ceil_div(strips, blocks), kPackingInStrips));
+    };
+    Op* best = fewest;
+    for (Op* blocks : {b.add(fewest, 1), b.mul(fewest, 2)})
+      best = b.select(b.lt(time(blocks), time(best)), blocks, best);
+    return best;
+  }
+
   Op* remaining(Op* extent, Op* first, Op* most) { return b.min(most, b.sub(extent, first)); }
 
   void block(Op* first_row, Op* first_column) {
