@@ -40,7 +40,7 @@ lint: build/has-lint $(BUILD)/build.ninja
 	mypy
 	@clang-format-$(LLVM) --dry-run --Werror $(CPP_FILES)
 	@cmake --build $(BUILD) --target build.ninja
-	@find src python/bindings -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy-$(LLVM) -p $(BUILD) --quiet
+	@find src python/bindings tests/cpp -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy-$(LLVM) -p $(BUILD) --quiet
 
 format: build/has-lint
 	ruff check --fix --quiet --exit-zero

@@ -175,8 +175,8 @@ void LaneAccess::store(const AccessPlan& plan, Op* array, Op* value, Op* offset,
   b.make(Kind::StoreLanes, {}, operands, {.flags = mask ? 0 : flags | alignment_of(array, offset)});
 }
 
-void LaneAccess::prefetch(Op* array, Op* offset) const {
-  for (int lane = 0; lane < lanes_; lane += kCacheLine / bytes_of(array->dtype())) {
+void LaneAccess::prefetch(Op* array, Op* offset, int64_t elements) const {
+  for (int lane = 0; lane < elements; lane += kCacheLine / bytes_of(array->dtype())) {
     b.make(Kind::Prefetch, {}, {array, b.add(offset, lane)});
   }
 }

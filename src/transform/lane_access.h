@@ -44,7 +44,7 @@ class LaneAccess {
   void store(const AccessPlan& plan, ir::Op* array, ir::Op* value, ir::Op* offset, ir::Op* mask, int flags) const;
   // `offset` is that of the first lane's first field.
   void store_records(ir::Op* array, const ir::Ops& fields, ir::Op* offset, int flags) const;
-  void prefetch(ir::Op* array, ir::Op* offset) const;
+  void prefetch(ir::Op* array, ir::Op* offset, int64_t elements) const;
 
  private:
   ir::Op* load_block(ir::Op* array, ir::Op* offset, ir::Op* mask) const;

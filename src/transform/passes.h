@@ -80,7 +80,7 @@ Pass merge_loops;
 //   =>   for k { e[k] = exp(x[k]); s += e[k] }; for j { y[j] = e[j] / s }
 Pass reuse_rows;
 
-// CPUs: where a row takes several passes, the busiest later one fetches the next row, so that memory is never idle.
+// CPUs: where a row takes several passes, the busy ones fetch the next row, so that memory is never idle.
 // The rows of a triangle each fetch the next.
 Pass prefetch_rows;
 

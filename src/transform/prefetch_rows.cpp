@@ -20,6 +20,14 @@ int64_t cost_of(const Op* loop) {
   return cost;
 }
 
+// The passes that take most of a row's time: one, if it outweighs the rest.
+Ops busy_passes(const Ops& passes) {
+  int64_t total = 0;
+  for (const Op* pass : passes) total += cost_of(pass);
+  Op* busiest = std::ranges::max(passes, {}, cost_of);
+  return 2 * cost_of(busiest) > total ? Ops{busiest} : passes;
+}
+
 class RowPrefetcher : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -27,7 +35,8 @@ class RowPrefetcher : public Rewriter {
  private:
   struct Stream {
     const Op* load;
-    Op* row_stride;
+    Op* ahead;       // From what the load reads to the start of this pass's share of the next row.
+    int64_t passes;  // That share the fetching.
   };
 
   Op* rewrite(Op* old) override {
@@ -35,9 +44,9 @@ class RowPrefetcher : public Rewriter {
     const auto streams = streams_.find(old);
     if (streams == streams_.end()) return copy(old);
     b.loop(map(old->operands[0]), old->attrs.mode, [&](Op* i) {
-      for (const auto& [load, row_stride] : streams->second) {
+      for (const auto& [load, ahead, passes] : streams->second) {
         start_block(*load->parent, {i});
-        b.make(Kind::Prefetch, {}, {map(array_of(load)), b.add(map(offset_of(load)), row_stride)});
+        b.make(Kind::Prefetch, {}, {map(array_of(load)), b.add(map(offset_of(load)), ahead)}, {.count = passes});
       }
       inline_block(old->body(), {i});
     });
@@ -47,20 +56,19 @@ class RowPrefetcher : public Rewriter {
   void plan(const Op* rows) {
     if (is_parallel_loop(rows) && wants_lanes(rows, kSmallExtent)) return;
     const Ops loops = row_loops(old_function, rows);
-    if (loops.size() > 1)
-      return fetch(rows, loops[0], *std::ranges::max_element(loops.begin() + 1, loops.end(), {}, cost_of));
+    if (loops.size() > 1) return fetch(rows, loops[0], busy_passes(loops));
     // The hardware's prefetcher starts afresh in each row of a triangle.
-    for (const Op* op : rows->body().ops) {
+    for (Op* op : rows->body().ops) {
       const auto straight = [](const Op* inner) { return inner->regions.empty(); };
       if (is_parallel_loop(op) && depends_on(op->operands[0], rows->body().args[0]) &&
           op->operands[0]->range.high > kLongRow && std::ranges::all_of(op->body().ops, straight)) {
-        fetch(rows, op, op);
+        fetch(rows, op, {op});
       }
     }
   }
 
-  // Has `busiest` fetch what `reader` will read in the next row.
-  void fetch(const Op* rows, const Op* reader, const Op* busiest) {
+  // Has each pass fetch an equal share of what `reader` will read in the next row.
+  void fetch(const Op* rows, const Op* reader, const Ops& passes) {
     const analysis::Varying varying(reader);
     for (const Op* op : reader->body().ops) {
       if (!op->is(Kind::Load) || !is_memory_access(op) || inside(array_of(op), rows->body()) ||
@@ -72,7 +80,11 @@ class RowPrefetcher : public Rewriter {
       Op* stride = stride_along(*this, offset_of(op), rows->body().args[0]);
       if (stride && !is_constant(stride, 0) &&
           std::ranges::all_of(linear_form(offset_of(op)).terms, computed_outside)) {
-        streams_[busiest].push_back({op, stride});
+        const int64_t count = std::ssize(passes);
+        for (int64_t pass = 0; pass < count; ++pass) {
+          Op* share = pass == 0 ? b.index(0) : b.floor_div(b.mul(map(reader->operands[0]), pass), count);
+          streams_[passes[pass]].push_back({op, b.add(stride, share), count});
+        }
       }
     }
   }
