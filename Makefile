@@ -33,6 +33,7 @@ bench: build/has-bench build
 	$(PYTHON) bench/run.py
 
 CPP_FILES = $(shell find include src python/bindings tests -name '*.cpp' -o -name '*.h')
+CUDA_HEADER = $(firstword $(wildcard $(CUDA_HOME)/include/cuda.h /usr/local/cuda/include/cuda.h))
 
 lint: build/has-lint $(BUILD)/build.ninja
 	ruff check
@@ -41,6 +42,7 @@ lint: build/has-lint $(BUILD)/build.ninja
 	@clang-format-$(LLVM) --dry-run --Werror $(CPP_FILES)
 	@cmake --build $(BUILD) --target build.ninja
 	@find src python/bindings tests/cpp -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy-$(LLVM) -p $(BUILD) --quiet
+	@$(if $(CUDA_HEADER),clang-tidy-$(LLVM) --quiet tests/runtime/mock_cuda.cpp -- -std=c++20 -isystem $(dir $(CUDA_HEADER)))
 
 format: build/has-lint
 	ruff check --fix --quiet --exit-zero

@@ -14,18 +14,13 @@ namespace {
 
 constexpr int64_t kLongRow = 4096;  // Loops known to be shorter are the tails of tiles.
 
-int64_t cost_of(const Op* loop) {
-  int64_t cost = 0;
-  for (const Op* op : loop->body().ops) cost += info(op->kind).cost;
-  return cost;
-}
-
-// The passes that take most of a row's time: one, if it outweighs the rest.
+// The passes that take most of a row's time: those with maths functions, if any has.
 Ops busy_passes(const Ops& passes) {
-  int64_t total = 0;
-  for (const Op* pass : passes) total += cost_of(pass);
-  Op* busiest = std::ranges::max(passes, {}, cost_of);
-  return 2 * cost_of(busiest) > total ? Ops{busiest} : passes;
+  Ops busy;
+  std::ranges::copy_if(passes, std::back_inserter(busy), [](const Op* pass) {
+    return any_op(pass->body(), [](const Op* op) { return op->has(kCallsLibrary); });
+  });
+  return busy.empty() ? passes : busy;
 }
 
 class RowPrefetcher : public Rewriter {

@@ -13,6 +13,7 @@ def block_product(a, b, i, j):
     return a[i, :] @ b[..., j]
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_environment_turns_it_on(monkeypatch, capsys):
     monkeypatch.setenv("TILERY_INTERPRET", "1")
 

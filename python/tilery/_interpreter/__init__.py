@@ -25,11 +25,11 @@ def _leaves(tree: Any) -> Iterator[Any]:
         yield tree
 
 
-def _alike(a: Any, b: Any) -> bool:
-    """Whether two outcomes differ by no more than sums in another order might."""
+def _alike(a: Any, b: Any, narrowest: int) -> bool:
+    """Whether two outcomes differ by no more than sums in another order might, in floats of `narrowest` bytes."""
     if a.shape != b.shape or a.dtype.kind in "biu":
         return bool(np.array_equal(a, b))
-    tolerance = {2: 5e-2, 4: 3e-4, 8: 1e-8}[a.itemsize]
+    tolerance = {2: 5e-2, 4: 3e-4, 8: 1e-8}[min(a.itemsize, narrowest)]
     a, b = a.astype(np.float64), b.astype(np.float64)
     scale = np.abs(a, where=np.isfinite(a), out=np.zeros_like(a)).max(initial=0)
     return bool(np.allclose(a, b, 0, tolerance * scale, equal_nan=True))
@@ -68,7 +68,11 @@ def _run_twice(function: FunctionType, args: tuple[Any, ...], keywords: dict[str
         with contextlib.redirect_stdout(io.StringIO()):
             again = _call(Run(is_repeat=True), function, args, keywords)
         repeated = [np.asarray(leaf) for leaf in (*arrays, *_leaves(again))]
-        same = len(outcome) == len(repeated) and all(map(_alike, outcome, repeated))
+        given = (np.asarray(leaf) for leaf in _leaves([*args, *keywords.values()]))
+        narrowest = min((leaf.itemsize for leaf in given if leaf.dtype.kind not in "biu"), default=8)
+        same = len(outcome) == len(repeated) and all(
+            _alike(a, b, narrowest) for a, b in zip(outcome, repeated, strict=True)
+        )
     finally:
         for array, final in zip(arrays, outcome, strict=False):
             array[...] = final
