@@ -133,9 +133,23 @@ class Vectoriser : public Rewriter {
     return loop.op->operands[0]->range.high >= factor * loop.op->attrs.count ? factor : 1;
   }
 
+  // A sum over a growing row, as in a triangular solve, ends on what the last round stored. A vector load of that
+  // would wait for the store to retire, where a scalar load takes it at once.
+  static bool ends_on_fresh_values(const LaneLoop& loop) {
+    const Op* around = loop.op->parent->owner;
+    if (!around || !around->is(Kind::For) || !depends_on(loop.op->operands[0], around->body().args[0]) ||
+        accumulators_of(loop.op).empty())
+      return false;
+    return std::ranges::any_of(around->body().ops, [&](const Op* write) {
+      return write->has(kWrites) && is_memory_access(write) &&
+             std::ranges::any_of(loop.accesses,
+                                 [&](const auto& entry) { return array_of(entry.first) == array_of(write); });
+    });
+  }
+
   // Scalar iterations are less code than masks that the hardware lacks, and quicker than gathering records.
   bool can_mask(const LaneLoop& loop) const {
-    if (target_.is_device() || target_.smallest_masked_bytes == 0) return false;
+    if (target_.is_device() || target_.smallest_masked_bytes == 0 || ends_on_fresh_values(loop)) return false;
     return std::ranges::all_of(loop.accesses, [&](const auto& entry) {
       const auto& [access, plan] = entry;
       return plan.indexing == Indexing::Uniform ||
