@@ -175,7 +175,11 @@ void bind_schedule(Methods& def) {
         e.b.function().context->schedule.push_back(
             {std::move(verb), std::move(names), std::move(numbers), std::move(text)});
       });
-  def("set_loop_names", +[](Emitter& e, Names names) { e.b.function().context->loop_names = std::move(names); });
+  def(
+      "set_source_names", +[](Emitter& e, Names loops, Names values) {
+        e.b.function().context->loop_names = std::move(loops);
+        e.b.function().context->value_names = std::move(values);
+      });
   def(
       "label", +[](Emitter& e, Value number, std::string name) {
         number.scalar = e.b.make(Kind::Assume, number.scalar->type, {number.scalar}, {.text = std::move(name)});

@@ -216,8 +216,9 @@ struct Context {
   bool reorder = true;              // Whether floating-point arithmetic may be reordered and fused.
   std::deque<Source> sources;
   std::vector<ScheduleStep> schedule;
-  std::vector<std::string> loop_names;  // With a schedule: those of the source's loops, even of any that never run.
-  Remarks* remarks = nullptr;           // Where passes say what they decide, if anyone listens.
+  std::vector<std::string> loop_names;   // With a schedule: those of the source's loops, even of any that never run.
+  std::vector<std::string> value_names;  // Likewise, every variable that the source mentions.
+  Remarks* remarks = nullptr;            // Where passes say what they decide, if anyone listens.
 };
 
 enum class Stage : uint8_t {

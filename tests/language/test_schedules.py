@@ -255,6 +255,28 @@ def test_a_schedule_serves_small_and_empty_arrays(cpu, case):
         cpu.agrees(function, *args, schedule=schedule)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda name: ty.Schedule().stage(name, at="j"),
+        lambda name: ty.Schedule().layout(name, (0,)),
+        lambda name: ty.Schedule().precompute(name),
+    ],
+    ids=["stage", "layout", "precompute"],
+)
+def test_array_names_are_checked_also_where_a_loop_never_runs(cpu, step):
+    def scale_rows(a, w):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                twice = w * 2
+                a[i, j] *= twice.sum()
+
+    args = np.ones((20, 0)), np.ones(20)
+    cpu.agrees(scale_rows, *args, schedule=step("twice"))
+    with pytest.raises(ty.CompileError, match=r"uses no array.* `twise`"):
+        ty.kernel(scale_rows, schedule=step("twise"))(*args)
+
+
 def ir_after(name, function, schedule, *args, target="cpu:x86-64-v4"):
     return ty.kernel(function, schedule=schedule).compile(*args, target=target).ir(name)
 

@@ -33,10 +33,10 @@ def finish(tracer: Calls, schedule: Schedule) -> None:
         return
     for step in steps:
         tracer.e.add_schedule_step(*step)
-    loops = {
-        node for definition in tracer.definitions for node in ast.walk(definition.node) if isinstance(node, ast.For)
-    }
-    tracer.e.set_loop_names(sorted(names([loop.target for loop in loops], ast.Store) - tracer.unschedulable))
+    nodes = [node for definition in tracer.definitions for node in ast.walk(definition.node)]
+    loops = names([node.target for node in nodes if isinstance(node, ast.For)], ast.Store)
+    values = {node.id for node in nodes if isinstance(node, ast.Name)}
+    tracer.e.set_source_names(sorted(loops - tracer.unschedulable), sorted(values))
 
 
 def _evaluate(tracer: Calls, step: Step, expression: str) -> Any:

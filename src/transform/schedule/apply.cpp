@@ -312,7 +312,7 @@ class Scheduler {
   // Empty only if they went with a loop that never runs.
   Ops arrays(std::string_view what) const {
     Ops found = arrays_named(function_, name());
-    if (found.empty() && !names_.has_idle_loops(function_)) {
+    if (found.empty() && !(names_.has_idle_loops(function_) && is_in_source(context_, name()))) {
       throw Refusal(fmt::format("the kernel uses no {} `{}`. Its arrays are {}", what, name(), array_names(function_)));
     }
     return found;
@@ -320,6 +320,7 @@ class Scheduler {
 
   void stage() {
     const Ops loops = names_.loops(function_, name(1));
+    if (loops.empty()) arrays("array");  // Refuses a mistyped name all the same.
     bool used = false;
     each_of(loops, [&](Op* loop) {
       const Ops named = arrays("array");

@@ -112,6 +112,15 @@ Ops arrays_named(const Function& function, std::string_view name) {
   return found.empty() ? twins : found;
 }
 
+bool is_in_source(const Context& context, std::string_view name) {
+  while (std::ranges::count(context.value_names, name) == 0 &&
+         std::ranges::count(context.arguments, name, &Argument::name) == 0) {
+    if (!name.ends_with(kStagedSuffix)) return false;
+    name.remove_suffix(kStagedSuffix.size());
+  }
+  return true;
+}
+
 std::string array_names(const Function& function) {
   std::set<std::string> names;
   walk(function.body(), [&](const Op* op) {

@@ -7,6 +7,8 @@
 
 namespace tilery::transform::schedule {
 
+constexpr std::string_view kStagedSuffix = "_staged";  // Ends the name of an array's staged copy.
+
 // "j#2" is the second loop named j, in program order. This gives the "j".
 std::string_view plain_name(std::string_view name);
 
@@ -35,6 +37,8 @@ class LoopNames {
 
 // The arguments and temporaries with a name.
 ir::Ops arrays_named(const ir::Function& function, std::string_view name);
+// Whether a name could be that of an array, or of its staged copy, in a loop that never runs.
+bool is_in_source(const ir::Context& context, std::string_view name);
 // A list of all their names, for a message.
 std::string array_names(const ir::Function& function);
 

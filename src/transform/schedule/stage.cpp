@@ -6,6 +6,7 @@
 #include "transform/schedule/editor.h"
 #include "transform/schedule/footprint.h"
 #include "transform/schedule/memory.h"
+#include "transform/schedule/names.h"
 #include "transform/schedule/refusal.h"
 
 namespace tilery::transform::schedule {
@@ -99,7 +100,8 @@ class Stager : public Editor {
         shape.push_back(largest ? b.index(*largest)
                                 : b.max(b.min(box.extents[axis], map(shape_of(array_)[axis])), b.index(0)));
       }
-      copy_ = b.alloc(array_->dtype(), shape, {.flags = kScheduled, .text = array_->attrs.text + "_staged"});
+      copy_ = b.alloc(array_->dtype(), shape,
+                      {.flags = kScheduled, .text = array_->attrs.text + std::string(kStagedSuffix)});
       each_element(box, "in", [&](const Ops& at) { b.store(copy_, b.load(map(array_), at), in_copy(at)); });
       emit_all(loop_->body().ops);
       if (writes_.empty()) return;
