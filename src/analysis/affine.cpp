@@ -21,6 +21,7 @@ constexpr unsigned long kOperationsPerQuestion = 200'000;
 constexpr int kMostQuestions = 4000;
 constexpr int kMostHardQuestions = 8;
 constexpr int kMostPieces = 8;
+constexpr int kMostContenders = 32;
 constexpr int kMostDivisions = 3;  // Each makes every one of isl's operations dearer, which its budget does not see.
 
 // Bounds beyond this rule out nothing that matters, and would only slow isl down and clutter guards.
@@ -46,6 +47,27 @@ bool is_tangled(const Value& value) {
   };
   return isl_pw_aff_n_piece(value.get()) > kMostPieces ||
          isl_pw_aff_every_piece(value.get(), is_simple, nullptr) == isl_bool_false;
+}
+
+// The values of which this is the least, or the greatest, constants aside.
+std::vector<const Op*> contenders(const Op* op, Kind kind) {
+  std::vector<const Op*> found{op};
+  for (size_t at = 0; at < found.size() && std::ssize(found) <= kMostContenders;) {
+    if (const Op* each = found[at]; each->is(kind)) {
+      found[at] = each->operands[0];
+      found.push_back(each->operands[1]);
+    } else {
+      ++at;
+    }
+  }
+  std::erase_if(found, [](const Op* each) { return each->is(Kind::Const); });
+  return found;
+}
+
+// As min(len(a), len(b), len(c)) is. Which of them wins seldom matters, and each case would multiply all others.
+bool is_extreme_of_many(const Op* op) {
+  return (op->is(Kind::Min) || op->is(Kind::Max)) && op->invariant() && is_affine_type(op->type) &&
+         contenders(op, op->kind).size() > 2;
 }
 
 }  // namespace
@@ -169,7 +191,7 @@ std::optional<Value> Affine::take_apart(const Op* op) {
     if (!holds) return std::nullopt;
     return piecewise(*holds, constant(1), where(op, false), constant(0));
   }
-  if (!exact_range(op)) return std::nullopt;
+  if (!exact_range(op) || is_extreme_of_many(op)) return std::nullopt;
   const ir::Ops& operands = op->operands;
   switch (op->kind) {
     case Kind::Cast: return is_affine_type(operands[0]->type) ? std::optional(value(operands[0])) : std::nullopt;
@@ -301,6 +323,7 @@ Set Affine::definition(const Op* atom) {
   if (atom->is(Kind::Assume) && !operands[0]->is(Kind::Size) && !operands[0]->is(Kind::Scalar))
     return eq(this->atom(atom), value(operands[0]));
   if (atom->is(Kind::Load) && array_of(atom)->type.form == ir::Form::Tensor) return element_facts(atom);
+  if (is_extreme_of_many(atom)) return extreme_facts(atom);
   if (atom->is(Kind::Mod)) return remainder_facts(atom);
   if (atom->is(Kind::And) && is_integer(atom->dtype())) return mask_facts(atom);
   if (atom->is(Kind::Mul) && atom->dtype() == DType::Index && !atom->invariant()) {
@@ -329,6 +352,14 @@ Set Affine::element_facts(const Op* load) {
     if (inside(each, region)) known = isl_set_project_out_param_id(known, id_of(each).copy());
   }
   return coalesced(Set(known));
+}
+
+Set Affine::extreme_facts(const Op* extreme) {
+  Set known = everything();
+  for (const Op* each : contenders(extreme, extreme->kind)) {
+    known = known & (extreme->is(Kind::Min) ? le(atom(extreme), value(each)) : le(value(each), atom(extreme)));
+  }
+  return known;
 }
 
 Set Affine::mask_facts(const Op* masked) {

@@ -53,6 +53,7 @@ class Affine {
   Set definition(const ir::Op* atom);
   Set tile_facts(const ir::Op* index);
   Set element_facts(const ir::Op* load);
+  Set extreme_facts(const ir::Op* extreme);
   Set mask_facts(const ir::Op* masked);
   Set remainder_facts(const ir::Op* remainder);
 
