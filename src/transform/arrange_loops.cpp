@@ -127,7 +127,8 @@ class LoopArranger {
         any_op(nest[0]->body(), [](const Op* op) { return op->has(kFails | kEffect); })) {
       return std::nullopt;
     }
-    remark(*function_.context, Verdict::Rearranged, nest[1], "skewed to run in diagonal waves with the loop around it");
+    remark(*function_.context, Verdict::Rearranged, nest[1],
+           "skewed to run in diagonal waves with the loop around it, which now runs along a wave");
     const Function banded =
         target_.is_device() ? Rewriter(function_).run() : schedule::split(function_, nest[0], kRowsInAWave);
     const size_t at = number + (target_.is_device() ? 0 : 1);

@@ -127,7 +127,7 @@ class AccumulationSharer : public Rewriter {
       for (const Op* update : updates) {
         const Op* array = array_of(update);
         Op* copy = copies_[array] = b.alloc(array->dtype(), map(shape_of(array)));
-        each_element(array, [&](const Ops& at) {
+        each_element(update, [&](const Ops& at) {
           b.store(copy, b.constant(identity(update->attrs.combiner, array->dtype())), at);
         });
       }
@@ -136,7 +136,7 @@ class AccumulationSharer : public Rewriter {
              [&](Op* i) { inline_block(loop->body(), {b.add(first, i)}); });
       for (const Op* update : updates) {
         Op* array = array_of(update);
-        each_element(array, [&](const Ops& at) {
+        each_element(update, [&](const Ops& at) {
           b.update(update->attrs.combiner, map(array), b.load(copies_.at(array), at), at, kAtomic);
         });
       }
@@ -145,8 +145,9 @@ class AccumulationSharer : public Rewriter {
     return true;
   }
 
-  void each_element(const Op* array, const std::function<void(const Ops&)>& visit) {
-    b.loops(map(shape_of(array)), Mode::Parallel, visit);
+  void each_element(const Op* update, const std::function<void(const Ops&)>& visit) {
+    const Origin origin(b, update);  // Remarks on these loops must not pass for remarks on the user's.
+    b.loops(map(shape_of(array_of(update))), Mode::Parallel, visit);
   }
 
   const Target& target_;

@@ -228,3 +228,31 @@ def test_rows_whose_bounds_are_data(backend):
         backend.agrees(sparse_rows, np.array([3, start, 0]), np.array([40, stop, 1]), values, x)
     backend.agrees(sparse_rows, np.array([0]), np.array([65]), np.arange(70), x)
     assert "flags=256" in scheduled(sparse_rows, values, values, values, x)
+
+
+def test_the_least_of_many_sizes_leaves_the_analysis_its_budget(cpu):
+    def mix(a, b, c, v, w):
+        n = min(a.shape[0], a.shape[1], b.shape[0], b.shape[1], c.shape[0], c.shape[1], len(v), len(w))
+        for j in range(2, n - 2):
+            for i in range(2, n - 2):
+                a[i, j] += a[i - 1, j] + b[n - 1 - j, i - 2] + c[i + 2, n - j] + v[n - 1 - i] + w[j - 2]
+                b[n - 1 - j, i] = c[j, i + 1] - v[i - 1]
+
+    rng = np.random.default_rng(0)
+    for sizes in rng.integers(20, 30, (4, 8)):
+        args = [rng.integers(0, 99, shape) for shape in np.split(sizes, [2, 4, 6, 7])]
+        cpu.agrees(mix, *args)
+    remarks = ty.kernel(mix).explain(*args).remarks
+    assert not [remark for remark in remarks if remark.verdict in ("checked", "proven per launch")]
+    assert ("proven", "loop j") in {(remark.verdict, remark.subject) for remark in remarks}
+
+
+def test_clearing_a_private_histogram_does_not_count_as_vectorising_the_loop():
+    def count(keys, bins):
+        for i in range(len(keys)):
+            bins[keys[i]] += 1
+
+    remarks = ty.kernel(count).explain(np.zeros(1 << 22, int), np.zeros(99, int), target="cpu:x86-64-v4").remarks
+    of_the_loop = [remark for remark in remarks if remark.subject == "loop i"]
+    assert any("copy of its own" in remark.text for remark in of_the_loop)
+    assert not any(remark.verdict == "vectorised" for remark in of_the_loop)
