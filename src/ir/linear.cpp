@@ -65,6 +65,12 @@ int64_t Linear::factor_of(const Op* atom) const {
   return found == terms.end() ? 0 : found->factor;
 }
 
+Linear Linear::without(const Op* atom) const {
+  Linear rest = *this;
+  std::erase_if(rest.terms, [&](const Term& term) { return term.atom == atom; });
+  return rest;
+}
+
 Linear linear_form(Op* index) {
   const Ops& operands = index->operands;
   if (index->is(Kind::Const)) return {.constant = index->attrs.bits};

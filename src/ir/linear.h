@@ -17,6 +17,7 @@ struct Linear {
   // Adds factor * other.
   Linear& add(const Linear& other, int64_t factor = 1);
   int64_t factor_of(const Op* atom) const;
+  Linear without(const Op* atom) const;
   bool operator==(const Linear&) const = default;
 };
 

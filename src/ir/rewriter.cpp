@@ -41,6 +41,12 @@ Ops Rewriter::map(std::span<Op* const> old) {
   return values;
 }
 
+Op* Rewriter::map(const Linear& old) {
+  Op* total = b.index(old.constant);
+  for (const auto& [atom, factor] : old.terms) total = b.add(total, b.mul(map(atom), factor));
+  return total;
+}
+
 void Rewriter::start_block(const Block& old, const Ops& args) {
   for (const Op* op : old.ops) values_[op->id] = nullptr;
   for (size_t i = 0; i < args.size(); ++i) bind(old.args[i], args[i]);

@@ -34,6 +34,7 @@ class Rewriter {
   // The new value for an old one.
   Op* map(Op* old);
   Ops map(std::span<Op* const> old);
+  Op* map(const Linear& old);
   void bind(const Op* old, Op* value) { values_[old->id] = value; }
 
   // Copies an old block's operations to where the builder stands, and returns what it yields.

@@ -54,10 +54,7 @@ class CheckHoister : public Rewriter {
   Op* stays_in_range(const Op* subscript, const Op* loop) {
     const Op* index = loop->body().args[0];
     const Linear sum = linear_form(subscript->operands[0]);
-    Op* start = b.index(sum.constant);
-    for (const auto& [atom, factor] : sum.terms) {
-      if (atom != index) start = b.add(start, b.mul(map(atom), factor));
-    }
+    Op* start = map(sum.without(index));
     Op* size = map(subscript->operands[1]);
     Op* room = sum.factor_of(index) > 0 ? b.sub(size, start) : b.add(start, 1);
     return b.both(b.both(b.le(b.index(0), start), b.lt(start, size)), b.le(map(loop->operands[0]), room));

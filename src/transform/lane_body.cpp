@@ -83,11 +83,8 @@ std::optional<Op*> LaneBody::rewrite(Op* old) {
 
 Op* LaneBody::first_lane_of(Op* offset) {
   const Linear sum = linear_form(offset);
-  Op* total = b.index(sum.constant);
-  for (const auto& [atom, factor] : sum.terms) {
-    total = b.add(total, b.mul(atom == loop_.op->body().args[0] ? first_ : rewriter_.map(atom), factor));
-  }
-  return total;
+  const Op* index = loop_.op->body().args[0];
+  return b.add(rewriter_.map(sum.without(index)), b.mul(first_, sum.factor_of(index)));
 }
 
 Op* LaneBody::lane_of(Op* value, Op* lane) {

@@ -97,9 +97,7 @@ class RaceResolver : public ir::Rewriter {
   // The iterations before the pivot, then the pivot, then the rest: each part is parallel.
   void run_around_pivot(const Op* loop, const ir::Attributes& attrs) {
     remark(b, Verdict::Rearranged, loop, "cut in three at the one iteration that the others depend on");
-    const ir::Linear& sum = pivots_.at(loop);
-    Op* pivot = b.index(sum.constant);
-    for (const auto& [atom, factor] : sum.terms) pivot = b.add(pivot, b.mul(map(atom), factor));
+    Op* pivot = map(pivots_.at(loop));
     Op* extent = b.max(map(loop->operands[0]), b.index(0));
     const auto clamped = [&](Op* index) { return b.min(b.max(index, b.index(0)), extent); };
     const auto start_of = [&](Op* part) {

@@ -187,14 +187,9 @@ class Vectoriser : public Rewriter {
 
   // An offset in the loop's first iteration, if that can be computed before the loop.
   Op* start_of(const LaneLoop& loop, Op* offset) {
-    const Linear sum = linear_form(offset);
-    Op* start = b.index(sum.constant);
-    for (const auto& [atom, factor] : sum.terms) {
-      if (atom == loop.op->body().args[0]) continue;
-      if (inside(atom, loop.op->body())) return nullptr;
-      start = b.add(start, b.mul(map(atom), factor));
-    }
-    return start;
+    const Linear start = linear_form(offset).without(loop.op->body().args[0]);
+    const auto varies = [&](const Linear::Term& term) { return inside(term.atom, loop.op->body()); };
+    return std::ranges::any_of(start.terms, varies) ? nullptr : map(start);
   }
 
   const Target& target_;

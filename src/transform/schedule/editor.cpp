@@ -45,12 +45,6 @@ Op* Editor::redirect(const Op* access, Op* array, const Ops& subscripts) {
   return b.make(access->kind, access->type, std::move(operands), access->attrs);
 }
 
-Op* Editor::map(const Linear& sum) {
-  Op* total = b.index(sum.constant);
-  for (const auto& [atom, factor] : sum.terms) total = b.add(total, b.mul(map(atom), factor));
-  return total;
-}
-
 Editor::Header Editor::header_of(const Op* loop, std::string_view suffix) {
   Header header{map(extent_of(loop)), start_of(loop) ? map(start_of(loop)) : nullptr, step_of(loop), loop->attrs,
                 loop->source};

@@ -20,9 +20,6 @@ class Editor : public ir::Rewriter {
   // Sends an access to another array, at these subscripts.
   ir::Op* redirect(const ir::Op* access, ir::Op* array, const ir::Ops& subscripts);
 
-  using Rewriter::map;
-  ir::Op* map(const ir::Linear& sum);
-
   struct Header {
     ir::Op* extent;
     ir::Op* start;  // Null for zero.
