@@ -12,12 +12,13 @@ namespace {
 
 class Flattener : public Rewriter {
  public:
-  explicit Flattener(const Function& function) : Rewriter(function, Stage::Flat) {}
+  Flattener(const Function& function, const Target& target) : Rewriter(function, Stage::Flat), target_(target) {}
 
  private:
   Op* rewrite(Op* old) override {
     if (old->is(Kind::Param)) {
       strides_[old] = with_common_step(map(strides_of(old)));
+      if (!target_.is_device() && holds_records(old)) fix_record_size(strides_[old][0]);
       return b.make(Kind::Param, old->type, {}, old->attrs);
     }
     if (old->is(Kind::Alloc)) return allocate(old);
@@ -49,6 +50,16 @@ class Flattener : public Rewriter {
       if (holds(b, small)) stride = b.specialise(stride);
     }
     return strides;
+  }
+
+  static bool holds_records(const Op* array) {
+    const std::span<Op* const> shape = shape_of(array);
+    return shape.size() > 1 && !array->flag(kByteStrides) && std::ranges::all_of(shape.subspan(1), is_small);
+  }
+
+  // Small matrices with gaps between them can be moved as records too, if the distance is a constant.
+  void fix_record_size(Op*& stride) {
+    if (holds(b, b.both(b.lt(b.index(0), stride), b.le(stride, b.index(kSmallArray))))) stride = b.specialise(stride);
   }
 
   Op* allocate(const Op* old) {
@@ -98,11 +109,12 @@ class Flattener : public Rewriter {
 
   static bool fits_32_bits(const Op* index) { return index->range.low >= INT32_MIN && index->range.high <= INT32_MAX; }
 
+  const Target& target_;
   std::unordered_map<const Op*, Ops> strides_;
 };
 
 }  // namespace
 
-Function flatten(const Function& function, const Target& /*target*/) { return Flattener(function).run(); }
+Function flatten(const Function& function, const Target& target) { return Flattener(function, target).run(); }
 
 }  // namespace tilery::transform

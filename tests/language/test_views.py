@@ -104,3 +104,13 @@ def test_one_array_thrice_is_no_race(cpu):
 
     x = whole(100)
     cpu.agrees(add, x, x, x, tolerance=0)
+
+
+def test_small_matrices_with_gaps_between_them(backend):
+    def square(matrices):
+        for p in range(len(matrices)):
+            matrices[p] = matrices[p] @ matrices[p].T
+
+    whole = np.arange(301 * 9).reshape(301, 3, 3) % 11
+    for view in (whole[::2], whole[1::3], whole[::9], whole[:, :2, :2]):
+        backend.agrees(square, view)
