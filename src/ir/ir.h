@@ -207,6 +207,21 @@ struct ScheduleStep {
   std::string text;  // As the user would write it.
 };
 
+// See choices.h.
+struct Preference {
+  std::string name;
+  int64_t value = 0;
+};
+
+struct Choice {
+  std::string name;
+  int64_t value = 0;
+  int64_t modelled = 0;
+  std::vector<int64_t> options;
+  std::string reason;  // For the model's value.
+  const Source* source = nullptr;
+};
+
 struct Remarks;
 
 // What all the stages of one compilation share.
@@ -219,6 +234,8 @@ struct Context {
   std::vector<std::string> loop_names;   // With a schedule: those of the source's loops, even of any that never run.
   std::vector<std::string> value_names;  // Likewise, every variable that the source mentions.
   Remarks* remarks = nullptr;            // Where passes say what they decide, if anyone listens.
+  std::vector<Preference> preferences;   // From a tuned configuration.
+  std::vector<Choice> choices;           // Those that the passes have made so far.
 };
 
 enum class Stage : uint8_t {
