@@ -5,15 +5,12 @@
 
 #include "frontend/arguments.h"
 #include "frontend/arrays.h"
-#include "frontend/assignment.h"
 #include "frontend/control.h"
 #include "frontend/dtypes.h"
-#include "frontend/linalg.h"
 #include "frontend/python_numbers.h"
 #include "frontend/ufuncs.h"
 #include "frontend/variables.h"
-#include "frontend/views.h"
-#include "frontend_convert.h"
+#include "frontend_methods.h"
 #include "ir/text.h"
 
 namespace tilery::python {
@@ -21,67 +18,6 @@ namespace tilery::python {
 using namespace frontend;
 
 namespace {
-
-template <class T>
-T convert(Emitter& e, nb::handle object) {
-  if constexpr (std::is_same_v<T, Value>) {
-    return to_value(e, object);
-  } else if constexpr (std::is_same_v<T, Values>) {
-    return to_values(e, object);
-  } else if constexpr (std::is_same_v<T, Ops>) {
-    return as_shape(e, to_values(e, object));
-  } else if constexpr (std::is_same_v<T, Items>) {
-    return to_items(e, object);
-  } else if constexpr (std::is_same_v<T, DType>) {
-    return to_dtype(e, object);
-  } else if constexpr (std::is_same_v<T, ErrorKind>) {
-    return to_error_kind(object);
-  } else if constexpr (std::is_same_v<T, Over>) {
-    return {nb::cast<std::optional<std::vector<int>>>(object[0]), nb::cast<bool>(object[1])};
-  } else if constexpr (std::is_same_v<T, std::optional<Value>> || std::is_same_v<T, std::optional<DType>>) {
-    return object.is_none() ? T() : T(convert<typename T::value_type>(e, object));
-  } else if constexpr (std::is_same_v<T, nb::handle>) {
-    return object;
-  } else {
-    return nb::cast<T>(object);
-  }
-}
-
-template <class Result, class... Parameters, size_t... k>
-nb::object call(Result (*function)(Emitter&, Parameters...), Emitter& e, const nb::args& args,
-                std::index_sequence<k...>) {
-  expect(args.size() == sizeof...(k), "wrong number of arguments for the front end");
-  const auto result = [&] { return function(e, convert<std::decay_t<Parameters>>(e, args[k])...); };
-  if constexpr (std::is_void_v<Result>) {
-    result();
-    return nb::none();
-  } else if constexpr (std::is_same_v<Result, Value>) {
-    return from_value(result());
-  } else {
-    return nb::cast(result());
-  }
-}
-
-class Methods {
- public:
-  explicit Methods(nb::class_<Emitter> emitter) : emitter_(std::move(emitter)) {}
-
-  template <class Result, class... Parameters>
-  Methods& operator()(const char* name, Result (*function)(Emitter&, Parameters...)) {
-    return add(name, [function](Emitter& e, const nb::args& args) {
-      return call(function, e, args, std::index_sequence_for<Parameters...>{});
-    });
-  }
-
- private:
-  // One type of callable, since each costs nanobind much code.
-  Methods& add(const char* name, std::function<nb::object(Emitter&, const nb::args&)> method) {
-    emitter_.def(name, [method = std::move(method)](Emitter& e, const nb::args& args) { return method(e, args); });
-    return *this;
-  }
-
-  nb::class_<Emitter> emitter_;
-};
 
 nb::object shape_of(const Value& value) {
   nb::list extents;
@@ -100,12 +36,6 @@ void raise_unless(Emitter& e, const Value& condition, ErrorKind kind, nb::handle
     }
   }
   e.check(python_bool(e, condition).scalar, kind, message);
-}
-
-Value make_array(Emitter& e, nb::handle object, std::optional<DType> dtype) {
-  Value value = to_value(e, object, dtype);
-  if (value.is_array() && !nb::isinstance<Value>(object)) return value;
-  return as_array(e, astype(e, value, dtype.value_or(result_type({value}))));
 }
 
 void bind_types(nb::module_& module) {
@@ -200,27 +130,6 @@ void bind_control(Methods& def) {
   def("read_variable", read_variable)("write_variables", write_variables)("accumulate_into", accumulate_into);
 }
 
-void bind_numpy(Methods& def) {
-  def("value", +[](Emitter&, const Value& value) { return value; })("array", make_array);
-  def("result_type", +[](Emitter&, const Values& values) { return info(result_type(values)).name; });
-  def(
-      "empty", +[](Emitter& e, const Ops& shape, DType dtype, const std::optional<Value>& like) {
-        return empty(e, shape, dtype, like ? spacing_of({*like}) : std::vector<int64_t>{});
-      });
-  def("broadcast_to", broadcast_view);
-  def("full", full)("arange", arange)("linspace", linspace)("eye", eye)("stack", stack)("reshape", reshape)("astype",
-                                                                                                            astype);
-  def("transpose", transpose)("swap_axes", swap_axes)("expand_dims", expand_dims)("flip", flip);
-  def("get_item", get_item)("set_item", set_item)("update_item", update_item)("write_out", write_out);
-  def("update_at", update_at)("atomic", atomic);
-  def("ufunc", ufunc)("operator", apply_operator)("where", where)("clip", clip)("round_to", round_to);
-  def("math_function", math_function)("python_bool", python_bool)("python_int", python_int);
-  def("python_float", python_float)("python_item", python_item);
-  def("reduce", frontend::reduce)("mean", mean)("variance", variance)("find_extreme", find_extreme)("norm", norm);
-  def("matmul", matmul)("dot", dot)("det", det)("inv", inv)("solve", solve)("cross", cross)("outer", outer);
-  def("diagonal", diagonal)("diag", diag);
-}
-
 }  // namespace
 
 void bind_frontend(nb::module_& module) {
@@ -231,6 +140,8 @@ void bind_frontend(nb::module_& module) {
   bind_schedule(methods);
   bind_control(methods);
   bind_numpy(methods);
+  bind_linalg(methods);
+  bind_reductions(methods);
 }
 
 }  // namespace tilery::python

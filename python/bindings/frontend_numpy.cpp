@@ -1,0 +1,40 @@
+// Arrays, views, indexing and elementwise functions.
+#include "frontend/assignment.h"
+#include "frontend/dtypes.h"
+#include "frontend/linalg.h"
+#include "frontend/python_numbers.h"
+#include "frontend/ufuncs.h"
+#include "frontend/views.h"
+#include "frontend_methods.h"
+
+namespace tilery::python {
+namespace {
+
+Value make_array(Emitter& e, nb::handle object, std::optional<DType> dtype) {
+  Value value = to_value(e, object, dtype);
+  if (value.is_array() && !nb::isinstance<Value>(object)) return value;
+  return as_array(e, astype(e, value, dtype.value_or(result_type({value}))));
+}
+
+}  // namespace
+
+void bind_numpy(Methods& def) {
+  def("value", +[](Emitter&, const Value& value) { return value; })("array", make_array);
+  def("result_type", +[](Emitter&, const Values& values) { return info(result_type(values)).name; });
+  def(
+      "empty", +[](Emitter& e, const Ops& shape, DType dtype, const std::optional<Value>& like) {
+        return empty(e, shape, dtype, like ? spacing_of({*like}) : std::vector<int64_t>{});
+      });
+  def("broadcast_to", broadcast_view);
+  def("full", full)("arange", arange)("linspace", linspace)("eye", eye)("stack", stack);
+  def("reshape", reshape)("astype", astype);
+  def("transpose", transpose)("swap_axes", swap_axes)("expand_dims", expand_dims)("flip", flip);
+  def("get_item", get_item)("set_item", set_item)("update_item", update_item)("write_out", write_out);
+  def("update_at", update_at)("atomic", atomic);
+  def("ufunc", ufunc)("operator", apply_operator)("where", where)("clip", clip)("round_to", round_to);
+  def("math_function", math_function)("python_bool", python_bool)("python_int", python_int);
+  def("python_float", python_float)("python_item", python_item);
+  def("matmul", matmul)("dot", dot)("outer", outer)("diagonal", diagonal)("diag", diag);
+}
+
+}  // namespace tilery::python
