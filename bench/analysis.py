@@ -16,6 +16,7 @@ import numpy as np
 import tilery as ty
 from bench.checking import Checker
 from bench.loop_kernels import LOOP_KERNELS
+from bench.options import Options
 from bench.timing import Table, figure, race
 from bench.workloads import Workload, error, resized
 
@@ -80,16 +81,16 @@ def examples(workloads: Sequence[Workload]) -> Iterator[tuple[str, ty.Kernel, tu
         yield name, ty.kernel(loops.make(range)), loops.inputs(np.random.default_rng(0), 40)
 
 
-def analysis_times(workloads: Sequence[Workload], checker: Checker) -> None:
+def analysis_times(options: Options, checker: Checker) -> None:
     table = Table("Analysis in a first call: ms", ["kernel", *ANALYSIS_PASSES, "together", "limit"])
-    for name, kernel, inputs in examples(workloads):
+    for name, kernel, inputs in examples(options.workloads):
         with checker.attempt(name):
             runs = [kernel.compile(*inputs).pass_seconds for _ in range(5)]
             times = [1e3 * statistics.median(run[each] for run in runs) for each in ANALYSIS_PASSES]
             table.row(name, *map(figure, times), figure(sum(times)), _within(sum(times), ANALYSIS_LIMIT))
 
 
-def long_kernels(checker: Checker) -> None:
+def long_kernels(_: Options, checker: Checker) -> None:
     table = Table(f"First call of {STATEMENTS} statements: s", ["kernel", "analysis", "all passes", "in all", "limit"])
     for name in LONG_KERNELS:
         with (
@@ -120,7 +121,7 @@ def gather_loop(table: np.ndarray, keys: np.ndarray, out: np.ndarray, masked: st
         out[i] = table[keys[i] & (len(table) - 1) if masked else keys[i]]
 
 
-def gather_checks(checker: Checker) -> None:
+def gather_checks(_: Options, checker: Checker) -> None:
     columns = ["form", "key type", "keys", "table", "checked", "proven", "ratio", "limit"]
     table = Table("A gather of float32 with its check, and with the check proven away: ns per key", columns)
     random = np.random.default_rng(0)

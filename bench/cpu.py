@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from bench.checking import Checker
+from bench.options import Options
 from bench.peers import cpu_call
 from bench.timing import Table, figure, race, verdict
 from bench.workloads import TOLERANCES, Array, Workload, error, resized
@@ -11,7 +12,8 @@ from bench.workloads import TOLERANCES, Array, Workload, error, resized
 GOALS = {"softmax": 1.3, "layer_norm": 1.3, "stress_3x3": 1.3, "matmul": 0.8}  # Times the best peer's speed.
 
 
-def throughput(workloads: Sequence[Workload], size: str, peers: Sequence[str], checker: Checker) -> None:
+def throughput(options: Options, checker: Checker) -> None:
+    workloads, size, peers = options.workloads, options.size, options.peers
     title = f"CPU, float32, {size} sizes: ms per call"
     if "torch.compile" in peers:
         from torch._inductor.cpu_vec_isa import pick_vec_isa

@@ -1,6 +1,8 @@
 """Throughput and the cost of a warm call on a GPU, beside torch and Triton. On CPU tensors it is a rehearsal."""
 
 import functools
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 
 import torch
@@ -8,6 +10,7 @@ import torch
 import tilery as ty
 from bench.checking import Checker
 from bench.latency import add_into
+from bench.options import Options
 from bench.peers import compiled_by_torch, in_torch, portable
 from bench.timing import Calls, Table, figure, race, verdict
 from bench.workloads import TOLERANCES, Shapes, Workload, resized
@@ -132,3 +135,22 @@ class Gpu:
             ratio = times["triton"] / times["tilery"]
             cells += [figure(ratio, unit="x"), verdict(ratio, WARM_CALL_GOAL)]
         table.row("add_into", *cells)
+
+
+def _gpu(options: Options, checker: Checker) -> Gpu:
+    if not options.rehearse and not torch.cuda.is_available():
+        sys.exit("--device cuda needs a GPU, and a build of torch that sees it")
+    return Gpu("cpu" if options.rehearse else "cuda", checker)
+
+
+def warm_call(options: Options, checker: Checker) -> None:
+    _gpu(options, checker).warm_call()
+
+
+def throughput(options: Options, checker: Checker) -> None:
+    gpu = _gpu(options, checker)
+    left = gpu.throughput(options.workloads, options.size, options.peers) if gpu.is_usable() else options.workloads
+    if left:
+        names = [workload.name for workload in left]
+        rest = ["--parts", "throughput", "--out", options.out / "after-a-fault", "--workloads", *names]
+        subprocess.run([sys.executable, *sys.argv, *rest], check=False)

@@ -11,12 +11,12 @@ import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from bench.checking import Checker
+from bench.options import Options
 from bench.timing import Table, figure, verdict
 from bench.workloads import TOLERANCES, WORKLOADS, Workload, error, resized
 
@@ -50,14 +50,14 @@ def _in_fresh_process(library: str, workload: Workload) -> float:
         )
 
 
-def first_calls(workloads: Sequence[Workload], checker: Checker) -> None:
+def first_calls(options: Options, checker: Checker) -> None:
     from bench import numba_kernels
 
     table = Table(
         "First call, in a fresh process with an empty cache: ms", ["workload", "tilery", "numba", "ratio", "goal"]
     )
     pairs = []
-    for workload in workloads:
+    for workload in options.workloads:
         with checker.attempt(workload.name):
             ours = statistics.median(_in_fresh_process("tilery", workload) for _ in range(3))
             theirs = _in_fresh_process("numba", workload) if hasattr(numba_kernels, workload.name) else None
@@ -80,7 +80,7 @@ def add(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a + b
 
 
-def warm_calls(checker: Checker) -> None:
+def warm_calls(_: Options, checker: Checker) -> None:
     import numba
 
     import tilery as ty

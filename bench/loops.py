@@ -9,12 +9,13 @@ import numpy as np
 import tilery as ty
 from bench.checking import Checker
 from bench.loop_kernels import LOOP_KERNELS, LoopKernel
+from bench.options import Options
 from bench.timing import Table, figure, race, verdict
 from bench.workloads import error
 
 EACH_GOAL = 0.95  # Times Numba's speed.
 GEOMEAN_GOAL = 1.5
-SCALES = {"listed": 1, "small": 1 / 16, "odd": 0.847}
+SCALES = {"listed": 1, "small": 1 / 16, "odd": 0.847, "large": 10 ** (1 / 3)}
 
 
 def _measure(name: str, kernel: LoopKernel, size: str, checker: Checker) -> dict[str, float]:
@@ -30,7 +31,8 @@ def _measure(name: str, kernel: LoopKernel, size: str, checker: Checker) -> dict
     return race(calls)
 
 
-def loops(size: str, checker: Checker) -> None:
+def loops(options: Options, checker: Checker) -> None:
+    size = options.size
     table = Table(
         f"Plain loops, float64, {size} sizes: ms per call",
         ["kernel", "tilery", "numba", "numba prange", "vs best", "goal"],

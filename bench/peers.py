@@ -1,6 +1,7 @@
 """Each workload for the other libraries, in the fastest form that they offer."""
 
 import functools
+import importlib.util
 from collections.abc import Callable
 from types import ModuleType
 
@@ -8,7 +9,11 @@ import numpy as np
 
 from bench.workloads import Array, Workload
 
-PEERS = ("numpy", "numba", "torch", "torch.compile", "jax")
+PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "taichi", "halide")
+
+
+def installed(peer: str) -> bool:
+    return importlib.util.find_spec(peer.split(".")[0]) is not None
 
 
 def _stress_by_cofactors(xp: ModuleType, f: Array) -> Array:
@@ -59,6 +64,8 @@ def cpu_call(peer: str, workload: Workload, inputs: list[np.ndarray]) -> Callabl
 
         kernel = getattr(numba_kernels, workload.name, None)
         return functools.partial(kernel, *inputs) if kernel else None
+    if peer in ("taichi", "halide"):
+        return None
     if peer == "jax":
         import jax
 

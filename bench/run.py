@@ -2,17 +2,37 @@
 
 import argparse
 import os
-import subprocess
+import pkgutil
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
 
-from bench.checking import Checker
-from bench.peers import PEERS
-from bench.workloads import EXAMPLES, SIZES, WORKLOADS
+from bench.checking import Checker  # noqa: E402
+from bench.options import Options  # noqa: E402
+from bench.peers import PEERS, installed  # noqa: E402
+from bench.timing import Table  # noqa: E402
+from bench.workloads import SIZES, WORKLOADS  # noqa: E402
 
-PARTS = ("throughput", "first-call", "warm-call", "loops", "analysis", "long-kernels", "gather")
+# Each part is a function of (Options, Checker) that fills Tables. They run in this order: latencies come first, before
+# the peers have started their threads.
+PARTS = {
+    "cpu": {
+        "first-call": "bench.latency:first_calls",
+        "warm-call": "bench.latency:warm_calls",
+        "analysis": "bench.analysis:analysis_times",
+        "long-kernels": "bench.analysis:long_kernels",
+        "gather": "bench.analysis:gather_checks",
+        "throughput": "bench.cpu:throughput",
+        "loops": "bench.loops:loops",
+    },
+    "cuda": {
+        "warm-call": "bench.gpu:warm_call",
+        "throughput": "bench.gpu:throughput",
+    },
+}
+DEFAULT_PARTS = ("warm-call", "throughput")
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.
 PEERS_AT_THEIR_BEST = {
@@ -25,62 +45,38 @@ PEERS_AT_THEIR_BEST = {
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options() -> Options:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--device", choices=PARTS, default="cpu")
     parser.add_argument(
-        "--workloads",
+        "--parts",
         nargs="+",
-        choices=(*WORKLOADS, "all"),
-        default=EXAMPLES,
-        metavar="NAME",
-        help="some of %(choices)s; by default, those that have an example",
+        choices=(*(PARTS["cpu"] | PARTS["cuda"]), "all"),
+        default=DEFAULT_PARTS,
+        metavar="PART",
+        help=f"some of %(choices)s; by default, {' and '.join(DEFAULT_PARTS)}",
+    )
+    parser.add_argument(
+        "--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS, metavar="NAME", help="some of %(choices)s"
     )
     parser.add_argument("--size", choices=SIZES, default="listed")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="for throughput")
-    parser.add_argument(
-        "--parts", nargs="+", choices=PARTS, default=PARTS, help="first calls and loops are timed on the CPU only"
-    )
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--out", type=Path, default=ROOT / "build" / "bench", help="the folder for tables and charts")
     parser.add_argument("--rehearse", action="store_true", help="run the GPU's measurements on CPU tensors")
-    options = parser.parse_args()
-    options.workloads = [WORKLOADS[name] for name in (WORKLOADS if "all" in options.workloads else options.workloads)]
-    return options
-
-
-def on_cpu(options: argparse.Namespace, checker: Checker) -> None:
-    from bench import analysis, cpu, latency, loops
-
-    # Latencies come first, before the peers have started their threads.
-    if "first-call" in options.parts:
-        latency.first_calls(options.workloads, checker)
-    if "warm-call" in options.parts:
-        latency.warm_calls(checker)
-    if "analysis" in options.parts:
-        analysis.analysis_times(options.workloads, checker)
-    if "long-kernels" in options.parts:
-        analysis.long_kernels(checker)
-    if "gather" in options.parts:
-        analysis.gather_checks(checker)
-    if "throughput" in options.parts:
-        cpu.throughput(options.workloads, options.size, options.peers, checker)
-    if "loops" in options.parts:
-        loops.loops(options.size, checker)
-
-
-def on_gpu(options: argparse.Namespace, checker: Checker) -> None:
-    from bench.gpu import Gpu, torch
-
-    if not options.rehearse and not torch.cuda.is_available():
-        sys.exit("--device cuda needs a GPU, and a build of torch that sees it")
-    gpu = Gpu("cpu" if options.rehearse else "cuda", checker)
-    if "warm-call" in options.parts:
-        with checker.attempt("the warm call"):
-            gpu.warm_call()
-    if "throughput" in options.parts:
-        left = gpu.throughput(options.workloads, options.size, options.peers) if gpu.is_usable() else options.workloads
-        if left:
-            names = [workload.name for workload in left]
-            subprocess.run([sys.executable, *sys.argv, "--parts", "throughput", "--workloads", *names], check=False)
+    given = parser.parse_args()
+    device = "cuda" if given.rehearse else given.device
+    if unknown := [part for part in given.parts if part not in (*PARTS[device], "all")]:
+        parser.error(f"--device {device} has the parts {', '.join(PARTS[device])}, but not {', '.join(unknown)}")
+    return Options(
+        device=device,
+        parts=[part for part in PARTS[device] if part in given.parts or "all" in given.parts],
+        workloads=[WORKLOADS[name] for name in given.workloads],
+        size=given.size,
+        peers=[peer for peer in given.peers if installed(peer)],
+        missing_peers=[peer for peer in given.peers if not installed(peer)],
+        out=given.out,
+        rehearse=given.rehearse,
+    )
 
 
 def main() -> None:
@@ -88,8 +84,16 @@ def main() -> None:
     environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS} | PEERS_AT_THEIR_BEST
     if environment != dict(os.environ):
         os.execve(sys.executable, [sys.executable, *sys.argv], environment)  # They are read when a process starts.
+    if options.missing_peers:
+        print(f"Left out, since they are not installed: {', '.join(options.missing_peers)}")
+    options.out.mkdir(parents=True, exist_ok=True)
     checker = Checker()
-    (on_gpu if options.device == "cuda" or options.rehearse else on_cpu)(options, checker)
+    for part in options.parts:
+        Table.made.clear()
+        with checker.attempt(f"the part {part}"):
+            pkgutil.resolve_name(PARTS[options.device][part])(options, checker)
+        options.file(part, "md").write_text("\n".join(table.markdown() for table in Table.made), encoding="utf-8")
+    print(f"\nThe tables are in {options.out}")
     sys.exit(1 if checker.failures else 0)
 
 

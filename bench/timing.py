@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 Calls = dict[str, Callable[[], object]]
 
@@ -49,11 +50,21 @@ def verdict(value: float, goal: float | None) -> str:
 class Table:
     """Prints each row as it comes, so that a run that is cut short still shows something."""
 
+    made: ClassVar[list["Table"]] = []
+
     def __init__(self, title: str, columns: Sequence[str]) -> None:
+        self.made.append(self)
+        self._title = title
+        self._rows: list[list[str]] = []
         self._widths = [max(len(column), 10) for column in columns]
         print(f"\n{title}")
         self.row(*columns)
 
     def row(self, label: str, *cells: str) -> None:
+        self._rows.append([label, *cells, *[""] * (len(self._widths) - 1 - len(cells))])
         aligned = (cell.rjust(width) for cell, width in zip(cells, self._widths[1:], strict=False))
         print("  ".join([label.ljust(17), *aligned]).rstrip(), flush=True)
+
+    def markdown(self) -> str:
+        head, *body = (f"| {' | '.join(row)} |" for row in self._rows)
+        return "\n".join([self._title, "", head, "|---" * len(self._widths) + "|", *body, ""])
