@@ -33,14 +33,17 @@ struct Axis {
   bool operator==(const Axis&) const = default;
 };
 
+enum class Part : uint8_t { Whole, Real, Imaginary };
+
 struct Value {
   DType dtype = DType::Bool;  // NumPy's: the IR holds a computed 16-bit float as float32.
-  bool weak = false;          // Python's bool, int or float. An int is Index, or U64 for a constant past that.
+  bool weak = false;          // Python's bool, int, float or complex. An int is Index, or U64 for a constant past that.
   Op* scalar = nullptr;
   Storage* storage = nullptr;
   Ops origin;  // The storage's subscripts for the view's first element.
   std::vector<Axis> axes;
   bool read_only = false;
+  Part part = Part::Whole;  // Of the complex elements of its storage.
 
   bool is_array() const { return storage != nullptr; }
   int rank() const { return static_cast<int>(axes.size()); }

@@ -63,6 +63,10 @@ Pass flatten;
 // is simplified then, and walked by indexers.
 Pass simplify_spaces;
 
+// Leaves no complex number: values, variables and temporaries become pairs of reals, arguments and outputs interleave
+// them, and a product of complex matrices becomes one of real matrices.
+Pass split_complex;
+
 // Leaves no Contract: products of matrices are tiled for the target (contraction.h); the rest become reductions.
 Pass lower_contractions;
 
