@@ -26,9 +26,11 @@ struct Storage {
   const Source* stale_by = nullptr;
 };
 
+struct Lens;
+
 struct Axis {
   Op* extent = nullptr;
-  int source = -1;  // The axis of the storage that it walks; none if it is broadcast.
+  int source = -1;  // The axis of the storage, or of the lens, that it walks; none if it is broadcast.
   Op* step = nullptr;
   bool operator==(const Axis&) const = default;
 };
@@ -40,10 +42,11 @@ struct Value {
   bool weak = false;          // Python's bool, int, float or complex. An int is Index, or U64 for a constant past that.
   Op* scalar = nullptr;
   Storage* storage = nullptr;
-  Ops origin;  // The storage's subscripts for the view's first element.
+  Ops origin;  // The subscripts of the view's first element in the storage, or in the lens.
   std::vector<Axis> axes;
   bool read_only = false;
   Part part = Part::Whole;  // Of the complex elements of its storage.
+  std::shared_ptr<const Lens> lens;  // Only some views have one: see lens.h.
 
   bool is_array() const { return storage != nullptr; }
   int rank() const { return static_cast<int>(axes.size()); }
