@@ -135,6 +135,10 @@ class Verifier {
       case Kind::Lane:
         return require(op.type == value_type(operands[0]->dtype()), "must give a scalar of its operand's dtype");
       case Kind::Any: return require(op.type == kBool && operands[0]->dtype() == DType::Bool, "works on bools");
+      case Kind::Dot:
+        return require(op.type == operands[0]->type && operands[1]->type.lanes == operands[2]->type.lanes &&
+                           operands[1]->type.lanes * bytes_of(operands[1]->dtype()) == 4 * op.type.lanes,
+                       "needs factors as wide as its sums");
       case Kind::LoadLanes: return check_lanes_access(op, op.type, 1);
       case Kind::StoreLanes:
         require(operands.size() >= 2, "needs a value");

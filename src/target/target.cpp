@@ -49,6 +49,11 @@ Target cpu(std::string_view architecture) {
 // Caches are read from the kernel: the C library gives the whole socket's last level, of which a core may reach a part.
 Target host() {
   Target target = cpu("native");
+  const bool amd = __builtin_cpu_is("amd");
+  target.has_integer_dot = target.vector_bytes == 64 && __builtin_cpu_supports("avx512vnni");
+  // Intel's cores take as long over this instruction as over the two multiply-adds that it stands for.
+  target.has_bfloat16_dot = target.vector_bytes == 64 && __builtin_cpu_supports("avx512bf16") && amd;
+  if (amd && target.has_fma) target.issue_width = 6;
   for (int index = 0;; ++index) {
     const auto file = [&](std::string_view name) {
       return std::ifstream(fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/{}", index, name));

@@ -20,6 +20,12 @@ struct Target {
   // CPUs.
   int vector_registers = 16;
   int smallest_masked_bytes = 0;  // The narrowest element with masked loads and stores; 0 if there are none.
+  int fma_latency = 4;            // In cycles.
+  int fma_ports = 2;              // Multiply-adds of a whole register that start in a cycle.
+  int issue_width = 4;            // Instructions of any kind that start in a cycle.
+  bool has_bfloat16_dot = false;  // Adds products of pairs to float32 lanes, and is quicker than two multiply-adds.
+  bool has_integer_dot = false;   // The same for int32 lanes, with pairs of int16 or fours of bytes.
+  int matrix_registers = 0;       // Each holds 16 rows of a vector register's width, as AMX's do.
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 32 << 20;

@@ -1,6 +1,7 @@
 #include "codegen/host/arithmetic.h"
 
 #include <fmt/core.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <bit>
@@ -255,6 +256,19 @@ Value* build_shuffle(llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> vectors, llvm:
     result = result == nullptr ? next : b.CreateShuffleVector(result, next, order);
   }
   return result;
+}
+
+Value* build_dot(llvm::IRBuilder<>& b, DType factors, llvm::ArrayRef<Value*> operands) {
+  namespace id = llvm::Intrinsic;
+  expect(lanes_of(operands[0]) == 16, "a dot product needs AVX-512");
+  const id::ID instruction = factors == DType::BF16  ? id::x86_avx512bf16_dpbf16ps_512
+                             : factors == DType::I16 ? id::x86_avx512_vpdpwssd_512
+                                                     : id::x86_avx512_vpdpbusd_512;
+  // The factors' declared types differ between versions of LLVM.
+  llvm::Type* declared = id::getType(b.getContext(), instruction)->getParamType(1);
+  return b.CreateIntrinsic(
+      operands[0]->getType(), instruction,
+      {operands[0], b.CreateBitCast(operands[1], declared), b.CreateBitCast(operands[2], declared)});
 }
 
 Value* build_lanewise(llvm::IRBuilder<>& b, const HostFeatures& features, const Lanewise& operation,

@@ -445,6 +445,9 @@ class HostEmitter final : public Emitter<Value*> {
         Value* vector = as_vector(value(op.operands[0]));
         return convert(b.CreateExtractElement(vector, value(op.operands[1])), held(op.operands[0]), held(&op));
       }
+      case Kind::Dot:
+        return build_dot(b, op.operands[1]->dtype(),
+                         {value(op.operands[0]), value(op.operands[1]), value(op.operands[2])});
       case Kind::Any: return b.CreateOrReduce(as_vector(value(op.operands[0])));
       default: emit_statement(op); return nullptr;
     }
