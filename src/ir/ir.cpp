@@ -48,7 +48,7 @@ bool is_access(const Op* op) {
 }
 
 std::span<Op* const> subscripts_of(const Op* access) {
-  return std::span(access->operands).subspan(access->is(Kind::Load) ? 1 : 2);
+  return std::span(access->operands).subspan(access->is(Kind::Load) ? 1 : is_conditional_swap(access) ? 3 : 2);
 }
 
 std::span<Op* const> shape_of(const Op* array) {

@@ -95,6 +95,7 @@ enum Flag : uint16_t {
   kStreaming = 64,    // StoreLanes: bypasses the cache. Needs kAligned.
   kApproximate = 128,  // Div, Sqrt or a library function: the result is only kept in 16 bits.
   kLikely = 256,       // If: its second region seldom runs.
+  kOneThread = 2048,   // Update, with kAtomic: the iterations that share an element all run on one thread.
 
   // What the user's schedule has settled, and automatic choices must respect.
   kScheduled = 1 << 12,  // For, Tile: its nest keeps its shape. Alloc: it keeps its memory and layout.
@@ -304,6 +305,8 @@ inline bool is_constant(const Op* op, int64_t value) { return constant_of(op) ==
 // The parts of an access (Load, Store, Update, Atomic) and of an array that is not yet flat.
 inline Op* array_of(const Op* access) { return access->operands[0]; }
 inline Op* stored_value(const Op* access) { return access->operands[1]; }
+// An Atomic with the combiner Eq is (array, value, expected, subscripts...), and stores if the element has those bits.
+inline bool is_conditional_swap(const Op* op) { return op->is(Kind::Atomic) && op->attrs.combiner == Kind::Eq; }
 bool is_access(const Op* op);
 std::span<Op* const> subscripts_of(const Op* access);
 std::span<Op* const> shape_of(const Op* array);
