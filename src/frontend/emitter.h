@@ -26,6 +26,8 @@ struct Tally {
   Op* rough;
 };
 
+struct Mask;  // See masks.h.
+
 using Element = std::function<Op*(const Ops& index)>;
 
 class Emitter {
@@ -84,6 +86,7 @@ class Emitter {
   // The arguments and axes whose extents are constants. Specialising on an extent adds to them, for the next trace.
   std::vector<std::pair<int, int>> pinned;
   std::vector<Tally> tallies;
+  std::vector<std::shared_ptr<const Mask>> masks;
   Ops unbounded;  // Vars of Python ints that may lie near the ends of their range.
 };
 

@@ -39,6 +39,7 @@ class ThreadScheduler : public Rewriter {
 
   const char* obstacle_to_lanes(const Op* loop) const {
     if (in_lanes_) return "the lanes run across a loop around it";
+    if (loop->attrs.count == 1 && !loop->flag(kOnLanes)) return "each iteration walks a run of memory of its own";
     if (!can_vectorise(loop)) return "it holds a local array or vector code, which leaves lanes to the loops in it";
     if (!wants_lanes(loop, lanes_for(loop))) return "lanes pay better across the loops in it";
     return only_atomics(loop) && !loop->flag(kOnLanes) ? "most of its work is atomic, which goes lane by lane"
