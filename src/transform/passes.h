@@ -51,6 +51,10 @@ Pass promote_arrays;
 //   =>   for i { var m; for k { update m, x[i, k] }; for j { y[i, j] = x[i, j] - m } }
 Pass fuse;
 
+// CPUs: statements that pass large temporaries to each other's neighbourhoods, and time loops of such statements, run
+// in overlapping tiles that stay in the cache.
+Pass tile_stencils;
+
 // Loops that accumulate at computed places, such as histograms. On a device, a Serial one becomes Parallel, with
 // atomics. On a CPU, a long one over small arrays gives each thread its own copies.
 Pass share_accumulations;

@@ -1,0 +1,132 @@
+"""Chains of stencils and time loops, on grids that are large enough to be cut into overlapping tiles."""
+
+import numpy as np
+import pytest
+
+import tilery as ty
+
+
+def grid(*shape, dtype=np.float64, seed=0):
+    return np.random.default_rng(seed).random(shape).astype(dtype)
+
+
+def shrinking(u):
+    for _ in range(5):
+        u = 0.2 * (u[1:-1, 1:-1] + u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+    return u
+
+
+def corners(image):
+    dx = np.tanh(image[1:-1, 2:] - image[1:-1, :-2])
+    dy = np.tanh(image[2:, 1:-1] - image[:-2, 1:-1])
+
+    def box(a):
+        return sum(a[i : i + a.shape[0] - 2, j : j + a.shape[1] - 2] for i in range(3) for j in range(3))
+
+    return box(dx * dx) * box(dy * dy) - box(dx * dy), dx
+
+
+def framed(u):
+    smooth = np.zeros_like(u)
+    smooth[1:-1, 1:-1] = u[:-2, 1:-1] + u[2:, 1:-1]
+    smooth[0, :] = 7
+    out = np.empty_like(u)
+    out[:-1] = smooth[1:] - smooth[:-1]
+    out[-1] = smooth[-1]
+    return out
+
+
+def jacobi(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+
+
+def insulated(u, steps):
+    for t in range(steps):
+        u[1:-1, 1:-1] += 0.1 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4 * u[1:-1, 1:-1])
+        u[0, :] = u[1, :]
+        u[:, -1] = u[:, -2]
+        u[-1, :] = 0.01 * t
+        u[len(u) // 2, 40] += 1
+
+
+def staggered(e, steps):
+    hx, hy, energy = np.zeros_like(e), np.zeros_like(e), np.zeros_like(e)
+    for _ in range(steps):
+        hx[:, :-1] -= 0.5 * (e[:, 1:] - e[:, :-1])
+        hy[:-1] += 0.5 * (e[1:] - e[:-1])
+        e[1:, 1:] += 0.5 * (hy[1:, 1:] - hy[:-1, 1:] - hx[1:, 1:] + hx[1:, :-1])
+        energy += e * e
+    return energy, hx
+
+
+def by_loops(u, steps):
+    v = u.copy()
+    for _ in range(steps):
+        for i in range(1, u.shape[0] - 1):
+            for j in range(2, u.shape[1]):
+                v[i, j] = 0.5 * (u[i - 1, j] + u[i + 1, j - 2])
+        u[...] = v
+
+
+def by_slices(u, steps):
+    for _ in range(steps):
+        u[1:-1, 2:] = 0.5 * (u[:-2, 2:] + u[2:, :-2])
+
+
+def line(u, steps):
+    for _ in range(steps):
+        u[3:-1] = 0.5 * (u[:-4] + u[4:])
+        u[0] = 2
+
+
+def cube(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1, 1:-1] = (u[:-2, 1:-1, 1:-1] + u[1:-1, 2:, 1:-1] + u[1:-1, 1:-1, :-2] + u[2:, :-2, 2:]) / 4
+
+
+def periodic(u, steps):
+    for _ in range(steps):
+        u[1:-1] = 0.5 * (u[:-2] + u[2:])
+        u[0] = u[-2]
+
+
+def is_tiled(function, *args):
+    return "overlapping tiles" in str(ty.kernel(function).explain(*args))
+
+
+@pytest.mark.parametrize("function", [shrinking, corners, framed])
+@pytest.mark.parametrize("layout", ["C", "F", "reversed"])
+def test_chains(cpu, function, layout):
+    u = grid(811, 1303)
+    u = {"C": u, "F": np.asfortranarray(u), "reversed": u[::-1, ::-1]}[layout]
+    cpu.agrees(function, u)
+
+
+@pytest.mark.parametrize("function", [jacobi, insulated, staggered, periodic])
+@pytest.mark.parametrize(("shape", "steps"), [((701, 1103), 37), ((20011, 43), 5), ((19, 41003), 4)])
+def test_time_loops(cpu, function, shape, steps):
+    cpu.agrees(function, grid(*shape), steps)
+
+
+def test_other_ranks_and_channels(cpu):
+    cpu.agrees(line, grid(1_500_007, dtype=np.float32), 41)
+    cpu.agrees(cube, grid(67, 71, 203), 9)
+    cpu.agrees(jacobi, grid(601, 503, 3), 6)
+    cpu.agrees(shrinking, grid(601, 903, 3, dtype=np.float32))
+
+
+def test_plain_loops(cpu):
+    u = grid(701, 1103)
+    want = u.copy()
+    by_slices(want, 11)
+    cpu.kernel(by_loops)(u, 11)
+    np.testing.assert_array_equal(u, want)
+
+
+def test_what_is_tiled():
+    large = np.empty((8192, 8192), np.float32)
+    assert is_tiled(shrinking, large) and is_tiled(corners, large) and is_tiled(framed, large)
+    assert all(is_tiled(function, large, 100) for function in (jacobi, insulated, staggered, by_loops))
+    assert not is_tiled(periodic, large, 100)
+    assert not is_tiled(jacobi, large[:64, :64], 100)
