@@ -44,13 +44,17 @@ def map_leaves(function, tree):
 
 def assert_same(got, want, tolerance=None, label=""):
     """Equal in dtype and shape, and in value within `tolerance` times the dtype's epsilon."""
-    if not isinstance(want, np.ndarray | np.generic | int | float):
+    if not isinstance(want, np.ndarray | np.generic | int | float | complex):
         assert got == want, label
         return
     got, want = np.asarray(got), np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), label
     if want.dtype.kind in "biu":
         np.testing.assert_array_equal(got, want, err_msg=label)
+        return
+    if want.dtype.kind == "c":
+        # Without a tolerance, each part may err in proportion to the other.
+        assert_same(np.stack([got.real, got.imag]), np.stack([want.real, want.imag]), tolerance, label)
         return
     info = ml_dtypes.finfo(want.dtype.type)
     epsilon = float(info.eps)

@@ -162,6 +162,7 @@ void bind_device_array(nb::module_& module) {
       .def("__bool__", [](Self array) { return nb::bool_(to_host(array)); })
       .def("__int__", [](Self array) { return nb::int_(to_host(array)); })
       .def("__float__", [](Self array) { return nb::float_(to_host(array)); })
+      .def("__complex__", [](Self array) { return to_host(array).attr("__complex__")(); })
       .def("__repr__", represent);
   module.def("to_gpu", to_gpu);
   module.def("to_host", to_host);

@@ -52,12 +52,13 @@ struct Exchange {
 };
 
 constexpr DataType data_type(DType dtype) {
-  const int code = dtype == DType::Bool ? 6 : dtype == DType::BF16 ? 4 : is_float(dtype) ? 2 : is_signed(dtype) ? 0 : 1;
+  constexpr std::string_view kFamilies = "iuf..cb";  // By code.
+  const size_t code = dtype == DType::BF16 ? 4 : kFamilies.find(info(dtype).family);
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(bits_of(dtype)), 1};
 }
 
 constexpr std::optional<DType> dtype_of(DataType type) {
-  for (int i = static_cast<int>(DType::F64); i >= 0; --i) {
+  for (size_t i = 0; i < std::size(kDTypes); ++i) {  // int64 comes before Index.
     if (data_type(static_cast<DType>(i)) == type) return static_cast<DType>(i);
   }
   return std::nullopt;

@@ -140,6 +140,7 @@ void bind_frontend(nb::module_& module) {
   bind_schedule(methods);
   bind_control(methods);
   bind_numpy(methods);
+  bind_complex(methods);
   bind_linalg(methods);
   bind_reductions(methods);
 }

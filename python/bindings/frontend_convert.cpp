@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/arrays.h"
+#include "ir/complex.h"
 
 namespace tilery::python {
 
@@ -32,6 +33,11 @@ Value to_value(Emitter& e, nb::handle object, std::optional<DType> dtype) {
   if (nb::isinstance<nb::int_>(object)) return python_integer(e, object);
   if (nb::isinstance<nb::float_>(object))
     return python_number(e.b.real(ir::value_type(DType::F64), nb::cast<double>(object)));
+  if (PyComplex_Check(object.ptr())) {
+    const auto part = [&](double value) { return e.b.real(ir::value_type(DType::F64), value); };
+    return python_number(
+        make_complex(e.b, part(PyComplex_RealAsDouble(object.ptr())), part(PyComplex_ImagAsDouble(object.ptr()))));
+  }
   if (nb::isinstance<nb::tuple>(object) || nb::isinstance<nb::list>(object)) {
     Values parts;
     for (const nb::handle part : object) parts.push_back(to_value(e, part, dtype));
@@ -39,7 +45,7 @@ Value to_value(Emitter& e, nb::handle object, std::optional<DType> dtype) {
   }
   if (nb::isinstance<Tile>(object)) e.refuse("a tile is not a number; use its .index, .begin, .end or .size");
   const nb::object described = nb::module_::import_("tilery._trace.values").attr("describe_type")(object);
-  e.refuse("expected a real number or an array here, not " + nb::cast<std::string>(described));
+  e.refuse("expected a number or an array here, not " + nb::cast<std::string>(described));
 }
 
 Values to_values(Emitter& e, nb::handle objects) {
@@ -71,7 +77,8 @@ DType to_dtype(const Emitter& e, nb::handle name) {
   const auto text = nb::cast<std::string>(name);
   const DTypeInfo* found = std::ranges::find(kDTypes, text, &DTypeInfo::name);
   if (found == std::end(kDTypes))
-    e.refuse("dtype " + text + " is not supported; use bool, an integer, or a float of up to 64 bits");
+    e.refuse("dtype " + text +
+             " is not supported; use bool, an integer, a float of up to 64 bits, complex64 or complex128");
   return static_cast<DType>(found - kDTypes);
 }
 

@@ -66,6 +66,14 @@ bool read_leaf(nb::handle object, Leaf& leaf) {
          read_device_array(object, leaf);
 }
 
+bool read_complex(nb::handle object, Leaf& real, Leaf& imaginary) {
+  if (!PyComplex_CheckExact(object.ptr())) return numpy::read_complex(object, real, imaginary);
+  real.type = imaginary.type = {.dtype = DType::F64};
+  real.scalar = std::bit_cast<int64_t>(PyComplex_RealAsDouble(object.ptr()));
+  imaginary.scalar = std::bit_cast<int64_t>(PyComplex_ImagAsDouble(object.ptr()));
+  return true;
+}
+
 void check_rank(int64_t rank) {
   if (rank <= TY_MAX_RANK) return;
   throw UserError(ErrorKind::ValueError, fmt::format("an array has {} axes, and kernels take at most {}. Merge some "

@@ -54,6 +54,8 @@ struct View {
 
 // False if `object` is a compile-time value. Throws if it is an array whose meaning a kernel would lose.
 bool read_leaf(nb::handle object, Leaf& leaf);
+// A complex number is passed as its two parts.
+bool read_complex(nb::handle object, Leaf& real, Leaf& imaginary);
 
 void check_rank(int64_t rank);
 

@@ -29,6 +29,7 @@ std::optional<DType> dtype_of(const PyArray_Descr* described) {
   const int number = described->type_num;
   if (number >= 0 && number <= NPY_DOUBLE) return kByNumber[number];
   if (number == NPY_HALF) return F16;
+  if (number == NPY_CFLOAT || number == NPY_CDOUBLE) return number == NPY_CFLOAT ? C64 : C128;
   if (number >= NPY_USERDEF && number == descriptor(BF16)->type_num) return BF16;
   return std::nullopt;
 }
@@ -78,7 +79,7 @@ bool read_array(nb::handle object, Leaf& leaf) {
   if (!dtype) {
     throw UserError(ErrorKind::TypeError,
                     fmt::format("kernels do not take arrays of dtype {}. Convert it with astype to bool, an integer "
-                                "type, float16, bfloat16, float32 or float64.",
+                                "type, float16, bfloat16, float32, float64, complex64 or complex128.",
                                 text_of(object.attr("dtype"))));
   }
   const int rank = PyArray_NDIM(array);
@@ -97,7 +98,7 @@ bool read_scalar(nb::handle object, Leaf& leaf) {
   if (!PyArray_IsScalar(object.ptr(), Generic)) return false;
   const nb::object described = checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(object.ptr())));
   const std::optional<DType> dtype = dtype_of(reinterpret_cast<PyArray_Descr*>(described.ptr()));
-  if (!dtype) return false;
+  if (!dtype || is_complex(*dtype)) return false;
   leaf.type = {Library::NumPy, *dtype};
   leaf.scalar = 0;
   if (*dtype != DType::BF16) {
@@ -105,6 +106,17 @@ bool read_scalar(nb::handle object, Leaf& leaf) {
   } else if (PyArray_Pack(descriptor(*dtype), &leaf.scalar, object.ptr()) < 0) {
     throw nb::python_error();
   }
+  return true;
+}
+
+bool read_complex(nb::handle object, Leaf& real, Leaf& imaginary) {
+  const bool single = PyArray_IsScalar(object.ptr(), CFloat);
+  if (!single && !PyArray_IsScalar(object.ptr(), CDouble)) return false;
+  real.type = imaginary.type = {Library::NumPy, single ? DType::F32 : DType::F64};
+  std::array<int64_t, 2> words{};
+  PyArray_ScalarAsCtype(object.ptr(), words.data());
+  real.scalar = words[0];
+  imaginary.scalar = single ? words[0] >> 32 : words[1];
   return true;
 }
 
@@ -131,11 +143,12 @@ nb::object adopt(HostMemory memory, const View& view) {
 
 nb::object view_of(nb::handle base, const View& view) {
   PyArrayObject* array = as_array(base);
-  // The base's own descriptor has its byte order. A broadcast view is read-only in NumPy too.
-  PyArray_Descr* described =
-      dtype_of(PyArray_DESCR(array)) == view.dtype ? PyArray_DESCR(array) : descriptor(view.dtype);
-  nb::object result = new_array(described, view, PyArray_BYTES(array) + view.offset,
-                                PyArray_ISWRITEABLE(array) && !overlaps_itself(view.layout()));
+  // It has its base's byte order. A broadcast view is read-only in NumPy too.
+  nb::object described = nb::borrow(dtype_object(view.dtype));
+  if (PyArray_ISBYTESWAPPED(array)) described = described.attr("newbyteorder")();
+  nb::object result =
+      new_array(reinterpret_cast<PyArray_Descr*>(described.ptr()), view, PyArray_BYTES(array) + view.offset,
+                PyArray_ISWRITEABLE(array) && !overlaps_itself(view.layout()));
   if (PyArray_SetBaseObject(as_array(result), Py_NewRef(base.ptr())) < 0) throw nb::python_error();
   return result;
 }

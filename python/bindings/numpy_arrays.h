@@ -16,6 +16,7 @@ void initialise();
 
 bool read_array(nb::handle object, Leaf& leaf);
 bool read_scalar(nb::handle object, Leaf& leaf);
+bool read_complex(nb::handle object, Leaf& real, Leaf& imaginary);
 
 nb::handle dtype_object(DType dtype);
 bool is_dtype(nb::handle object);

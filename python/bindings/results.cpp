@@ -17,7 +17,10 @@ DType dtype_named(std::string_view name) {
   return static_cast<DType>(found - std::begin(kDTypes));
 }
 
-nb::object python_number(DType dtype, int64_t bits) {
+nb::object python_number(DType dtype, std::span<const TyResult> results) {
+  const int64_t bits = results[0].offset;
+  if (is_complex(dtype))
+    return checked(PyComplex_FromDoubles(std::bit_cast<double>(bits), std::bit_cast<double>(results[1].offset)));
   if (dtype == DType::Bool) return nb::bool_((bits & 0xff) != 0);
   return checked(is_float(dtype) ? PyFloat_FromDouble(std::bit_cast<double>(bits)) : PyLong_FromLongLong(bits));
 }
@@ -55,6 +58,8 @@ ResultTemplate::Node ResultTemplate::parse(nb::handle traced) {
             .rank = nb::cast<size_t>(traced.attr("rank"))};
   check_rank(static_cast<int64_t>(slot.rank));
   result_count_ = std::max<size_t>(result_count_, slot.result + 1);
+  if (slot.kind == Kind::Number && is_complex(slot.dtype))
+    result_count_ = std::max<size_t>(result_count_, slot.result + 2);
   if (slot.kind == Kind::Number) return slot;
   slot.views_output = nb::cast<bool>(traced.attr("base").attr("is_output"));
   slot.base = nb::cast<int64_t>(traced.attr("base").attr("number"));
@@ -109,7 +114,7 @@ nb::object Outputs::build(const Node& node) {
   if (node.kind == Kind::Tuple) return build_tuple(node);
   if (node.kind == Kind::Argument) return nb::borrow(leaves_[node.base].object);
   const TyResult& result = results_[node.result];
-  if (node.kind == Kind::Number) return python_number(node.dtype, result.offset);
+  if (node.kind == Kind::Number) return python_number(node.dtype, results_.subspan(node.result));
 
   const View view{node.dtype, result.offset, {result.shape, node.rank}, {result.strides, node.rank}};
   if (!node.views_output) return view_of(leaves_[node.base].type.library, leaves_[node.base].object, view, false);

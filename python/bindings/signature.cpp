@@ -14,6 +14,7 @@ namespace {
 constexpr int kDeepestTuple = 32;
 
 // The low byte of a LeafType is its library, which is never one of these.
+constexpr uint64_t kComplexWord = 0xfd;
 constexpr uint64_t kConstantWord = 0xfe;
 constexpr uint64_t kTupleWord = 0xff;
 
@@ -109,6 +110,15 @@ bool Arguments::add_leaf(PyObject* value) {
   return true;
 }
 
+bool Arguments::add_complex(PyObject* value) {
+  if (count_ + 2 > leaves_.size()) leaves_.resize(count_ + 2);
+  if (!read_complex(value, leaves_[count_], leaves_[count_ + 1])) return false;
+  key_.words.push_back(kComplexWord);
+  key_.words.push_back(std::bit_cast<uint64_t>(leaves_[count_].type));
+  count_ += 2;
+  return true;
+}
+
 void Arguments::add(PyObject* value, int depth) {
   if (add_leaf(value)) {
     key_.words.push_back(std::bit_cast<uint64_t>(leaves_[count_ - 1].type));
@@ -121,7 +131,7 @@ void Arguments::add(PyObject* value, int depth) {
     key_.words.push_back(static_cast<uint64_t>(size) << 8 | kTupleWord);
     key_.constants.push_back(reinterpret_cast<PyObject*>(Py_TYPE(value)));  // A named tuple's gives its fields.
     for (Py_ssize_t i = 0; i < size; ++i) add(PyTuple_GetItem(value, i), depth + 1);
-  } else {
+  } else if (!add_complex(value)) {
     key_.words.push_back(kConstantWord);
     key_.constants.push_back(value);
   }
@@ -137,6 +147,8 @@ bool same_constant(nb::handle first, nb::handle second) {
            std::bit_cast<int64_t>(PyFloat_AsDouble(second.ptr()));
   }
   if (Leaf a, b; numpy::read_scalar(first, a) && numpy::read_scalar(second, b)) return a.scalar == b.scalar;
+  if (Leaf a[2], b[2]; read_complex(first, a[0], a[1]) && read_complex(second, b[0], b[1]))
+    return a[0].scalar == b[0].scalar && a[1].scalar == b[1].scalar;
   if (PySlice_Check(first.ptr())) {
     return std::ranges::all_of(std::array{"start", "stop", "step"}, [&](const char* part) {
       return same_constant(nb::getattr(first, part), nb::getattr(second, part));
@@ -160,7 +172,7 @@ void check_constant(nb::handle value) {
   if (is_array && !PyUnicode_Check(object)) {
     throw UserError(ErrorKind::TypeError,
                     fmt::format("kernels do not take a {}. Pass a NumPy array, a torch tensor, an "
-                                "array from ty.to_device, or a real number.",
+                                "array from ty.to_device, or a number.",
                                 class_name(value)));
   }
 }

@@ -58,6 +58,7 @@ class Arguments {
  private:
   void add(PyObject* value, int depth);
   bool add_leaf(PyObject* value);
+  bool add_complex(PyObject* value);
 
   Key key_;
   std::vector<Leaf> leaves_;  // Only grows, since it is reused from call to call.

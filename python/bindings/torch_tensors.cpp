@@ -40,6 +40,7 @@ struct Torch {
   nb::object empty_on_current_gpu = nb::getattr(factories, "_empty_strided_cuda", nb::none());
   nb::object is_grad_enabled = module.attr("is_grad_enabled");
   nb::object is_neg = tensor_type.attr("is_neg");
+  nb::object is_conj = tensor_type.attr("is_conj");
   nb::object increment_version = module.attr("_C").attr("_increment_version");
   nb::object forward_mode = module.attr("autograd").attr("forward_ad");
   nb::object forward_globals = forward_mode.attr("__dict__");
@@ -70,7 +71,6 @@ bool is_tensor(nb::handle object) {
 
 [[noreturn]] void refuse(const std::string& message) { throw UserError(ErrorKind::TypeError, message); }
 
-// Conjugation is lazy too, but only of complex tensors, whose dtype is refused.
 dlpack::Tensor read_through_python(nb::handle tensor) {
   dlpack::Tensor described{};
   if (library->exchange->view(tensor.ptr(), &described) != 0) {
@@ -131,9 +131,11 @@ bool read_tensor(nb::handle object, Leaf& leaf) {
   if (!dtype) {
     refuse(
         fmt::format("kernels do not take tensors of dtype {}. Convert it to bool, an integer type, float16, "
-                    "bfloat16, float32 or float64.",
+                    "bfloat16, float32, float64, complex64 or complex128.",
                     text_of(object.attr("dtype"))));
   }
+  if (is_complex(*dtype) && library->is_conj(object).is(Py_True))
+    refuse("this tensor's conjugation is still pending. Pass x.resolve_conj().");
   const bool on_gpu = tensor.device_type == dlpack::kCuda;
   if (!on_gpu && tensor.device_type != dlpack::kHost && tensor.device_type != dlpack::kPinnedHost) {
     refuse(fmt::format("kernels do not run on device '{}'. Move the tensor to the CPU or a CUDA device.",

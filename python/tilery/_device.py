@@ -22,7 +22,7 @@ def to_device(array: Any, device: str) -> Any:
         if named[0] == "cuda" or array.device == f"cuda:{gpu}":
             return array
         array = np.require(_core.to_host(array), requirements="W")
-    elif isinstance(array, list | tuple | int | float | np.generic):
+    elif isinstance(array, list | tuple | int | float | complex | np.generic):
         array = np.asarray(array)
     elif not isinstance(array, np.ndarray):
         raise TypeError(f"to_device takes a NumPy array, not a {type(array).__name__}. A tensor moves with its .to().")

@@ -9,6 +9,7 @@
 #include "frontend/dtypes.h"
 #include "frontend/python_numbers.h"
 #include "frontend/views.h"
+#include "ir/complex.h"
 #include "support/layout.h"
 
 namespace tilery::frontend {
@@ -90,7 +91,8 @@ Value array_argument(Emitter& e, const ir::Argument& argument, int param) {
 
   Ops operands = shape;
   operands.insert(operands.end(), strides.begin(), strides.end());
-  const DType held = argument.byte_swapped ? unsigned_of_size(static_cast<int>(item)) : argument.dtype;
+  const bool as_words = argument.byte_swapped && !is_complex(argument.dtype);
+  const DType held = as_words ? unsigned_of_size(static_cast<int>(item)) : argument.dtype;
   // Any two arguments may overlap, until a pass shows otherwise.
   Op* array = b.make(Kind::Param, ir::buffer_type(held), std::move(operands),
                      {.param = param, .group = 1, .flags = in_bytes ? ir::kByteStrides : 0, .text = argument.name});
@@ -122,7 +124,7 @@ Values make_returnable(Emitter& e, Values values) {
     if (value.is_array()) e.will_read(value);
     if (value.weak || is_returnable(value)) continue;
     Storage* shared = value.storage;
-    if (!shared || std::ranges::count(values, shared, &Value::storage) == 1) {
+    if (!shared || value.part != Part::Whole || std::ranges::count(values, shared, &Value::storage) == 1) {
       value = copy_out(e, value);
       continue;
     }
@@ -137,9 +139,9 @@ Ops describe_view(Emitter& e, const Value& view) {
   Op* array = view.storage->array;
   Ops strides = array->is(Kind::Tensor) ? b.dense_strides(ir::shape_of(array))
                                         : Ops(ir::strides_of(array).begin(), ir::strides_of(array).end());
-  Op* offset = b.index(0);
+  Op* offset = b.index(view.part == Part::Imaginary ? bytes_of(view.dtype) : 0);
   for (size_t k = 0; k < strides.size(); ++k) {
-    if (!array->flag(ir::kByteStrides)) strides[k] = b.mul(strides[k], int64_t{bytes_of(view.dtype)});
+    if (!array->flag(ir::kByteStrides)) strides[k] = b.mul(strides[k], int64_t{bytes_of(array->dtype())});
     offset = b.add(offset, b.mul(view.origin[k], strides[k]));
   }
   Ops operands = {array, offset};
@@ -211,7 +213,8 @@ std::vector<Returned> add_results(Emitter& e, const Values& values) {
     const int slot = static_cast<int>(filled.size());
     if (value.weak) {
       results.push_back({Form::Number, slot});
-      filled.push_back({value.scalar});
+      filled.push_back({real_part(e.b, value.scalar)});
+      if (is_complex(value.dtype)) filled.push_back({imaginary_part(e.b, value.scalar)});
     } else if (value.is_array() && value.storage->argument >= 0 && is_whole(value)) {
       results.push_back({Form::Argument, -1, false, value.storage->argument});
     } else {

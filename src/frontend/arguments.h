@@ -16,7 +16,7 @@ Value specialise(Emitter& e, const Value& value, std::string_view what);
 struct Returned {
   enum class Form : uint8_t { Number, Scalar, Array, Argument };
   Form form = Form::Number;
-  int slot = -1;  // Of the Result; an Argument has none.
+  int slot = -1;  // Of the Result; an Argument has none, and a complex Number has the next as well.
   bool in_output = false;
   int base = -1;  // The output or argument that it views.
 };

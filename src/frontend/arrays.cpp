@@ -87,8 +87,8 @@ Value linspace(Emitter& e, const Value& start, const Value& stop, const Value& c
   const DType dtype = result_type({start, stop, python_number(b.real(ir::value_type(DType::F64), 0))});
   Op* length = non_negative(e, as_index(e, count, "num"), "the number of samples must be non-negative");
   Op* gaps = b.max(b.add(length, endpoint ? -1 : 0), b.index(1));
-  Op* first = widen(b, as_double(e, start), dtype);
-  Op* last = widen(b, as_double(e, stop), dtype);
+  Op* first = widen(b, only_element(e, start).scalar, dtype);
+  Op* last = widen(b, only_element(e, stop).scalar, dtype);
   Op* step = b.apply(Kind::Div, {b.sub(last, first), widen(b, gaps, dtype)});
   return e.generate(dtype, {length}, [&](const Ops& i) {
     return b.select(b.eq(i[0], gaps), last, b.add(b.mul(widen(b, i[0], dtype), step), first));

@@ -1,4 +1,5 @@
 #include "frontend/dtypes.h"
+#include "ir/complex.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +8,7 @@
 namespace tilery::frontend {
 namespace {
 
-int kind_rank(DType dtype) { return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+int kind_rank(DType dtype) { return is_complex(dtype) ? 3 : is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
 
 DType signed_of_size(int bytes) { return bytes == 2 ? DType::I16 : bytes == 4 ? DType::I32 : DType::I64; }
 
@@ -28,6 +29,7 @@ DType float_for(DType dtype) {
 DType promote(DType a, DType b) {
   if (a == b || b == DType::Bool) return a;
   if (a == DType::Bool) return b;
+  if (is_complex(a) || is_complex(b)) return complex_of(promote(part_type(a), part_type(b)));
   if (is_float(a) != is_float(b)) {
     if (is_float(b)) std::swap(a, b);
     return bytes_of(b) == 1 ? a : promote(a, float_for(b));
@@ -50,6 +52,7 @@ DType result_type(const Values& values) {
     }
   }
   if (weak_kind <= kind_rank(strong)) return strong;
+  if (weak_kind == 3) return is_float(strong) ? complex_of(strong) : DType::C128;
   return weak_kind == 2 ? DType::F64 : DType::I64;
 }
 
@@ -58,13 +61,14 @@ bool casts_within_kind(DType from, DType to) {
 }
 
 std::string type_name(const Value& value) {
-  if (value.weak)
-    return is_float(value.dtype) ? "a Python float" : is_integer(value.dtype) ? "a Python int" : "a Python bool";
+  constexpr std::string_view kPythonTypes[] = {"bool", "int", "float", "complex"};
+  if (value.weak) return fmt::format("a Python {}", kPythonTypes[kind_rank(value.dtype)]);
   const std::string element = fmt::format("{} {}", is_signed(value.dtype) ? "an" : "a", info(value.dtype).name);
   return value.is_array() ? fmt::format("{} array of rank {}", element, value.rank()) : element;
 }
 
 Op* narrow(ir::Builder& b, Op* element, DType dtype) {
+  if (!is_complex(dtype) && dtype != DType::Bool) element = real_part(b, element);
   const bool widened = is_half(dtype) && element->is(Kind::Cast) && element->operands[0]->dtype() == dtype;
   return widened ? element->operands[0] : b.cast(element, dtype);
 }
@@ -74,6 +78,10 @@ Op* truth(ir::Builder& b, Op* element) {
 }
 
 void check_fits(Emitter& e, const Value& value, DType dtype) {
+  if (value.weak && is_complex(value.dtype) && !is_complex(dtype) && dtype != DType::Bool) {
+    e.refuse(fmt::format("a Python complex cannot become {}; take .real or abs()", info(dtype).name),
+             ErrorKind::TypeError);
+  }
   if (!value.weak || !is_integer(dtype) || value.dtype == DType::Bool) return;
   ir::Builder& b = e.b;
   Op* number = value.scalar;

@@ -14,7 +14,7 @@ bool casts_within_kind(DType from, DType to);
 // As a user knows it: "a float32", "a Python int", "an int8 array of rank 2".
 std::string type_name(const Value& value);
 
-// Converts to exactly `dtype`, which may be a 16-bit float.
+// Converts to exactly `dtype`, which may be a 16-bit float. A real type takes the real part.
 Op* narrow(ir::Builder& b, Op* element, DType dtype);
 // Converts to the type that `dtype` computes in.
 inline Op* widen(ir::Builder& b, Op* element, DType dtype) { return b.cast(element, compute_type(dtype)); }

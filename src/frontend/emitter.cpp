@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "frontend/dtypes.h"
+#include "ir/complex.h"
 #include "ir/fold.h"
 #include "ir/verify.h"
 #include "tilery/abi.h"
@@ -24,6 +25,15 @@ Op* swap_bytes(ir::Builder& b, Op* word) {
     swapped = b.either(swapped, b.apply(Kind::Shl, {byte, number(8 * (bytes - 1 - k))}));
   }
   return swapped;
+}
+
+// Between a storage's elements and the values that they stand for, in either direction.
+Op* in_other_order(ir::Builder& b, Op* element, DType dtype) {
+  if (is_complex(element->dtype())) {
+    return make_complex(b, in_other_order(b, real_part(b, element), part_type(dtype)),
+                        in_other_order(b, imaginary_part(b, element), part_type(dtype)));
+  }
+  return b.bitcast(swap_bytes(b, b.bitcast(element, unsigned_of_size(bytes_of(dtype)))), dtype);
 }
 
 // Whether a load at this point is sure to be made of each of a tensor's elements.
@@ -120,7 +130,7 @@ Value Emitter::whole(Storage* storage, DType dtype) {
 
 bool is_whole(const Value& view) {
   const auto shape = ir::shape_of(view.storage->array);
-  if (shape.size() != view.axes.size()) return false;
+  if (view.part != Part::Whole || shape.size() != view.axes.size()) return false;
   for (int k = 0; k < view.rank(); ++k) {
     const Axis& axis = view.axes[k];
     if (axis.source != k || axis.extent != shape[k]) return false;
@@ -171,16 +181,21 @@ Op* Emitter::load(const Value& value, const Ops& index) {
     ++fallible_reads_;
   }
   Op* element = b.load(value.storage->array, at);
-  if (value.storage->byte_swapped) element = b.bitcast(swap_bytes(b, element), value.dtype);
+  if (value.part != Part::Whole)
+    element = value.part == Part::Real ? real_part(b, element) : imaginary_part(b, element);
+  if (value.storage->byte_swapped) element = in_other_order(b, element, value.dtype);
   return b.cast(element, compute_type(value.dtype));
 }
 
 void Emitter::store(const Value& view, const Ops& index, Op* element) {
   Op* array = view.storage->array;
   element = narrow(b, element, view.dtype);
-  element =
-      view.storage->byte_swapped ? swap_bytes(b, b.bitcast(element, array->dtype())) : b.cast(element, array->dtype());
-  b.store(array, element, subscripts(view, index));
+  const DType held = view.part == Part::Whole ? array->dtype() : part_type(array->dtype());
+  element = view.storage->byte_swapped ? in_other_order(b, element, held) : b.cast(element, held);
+  const Ops at = subscripts(view, index);
+  if (view.part == Part::Real) element = make_complex(b, element, imaginary_part(b, b.load(array, at)));
+  if (view.part == Part::Imaginary) element = make_complex(b, real_part(b, b.load(array, at)), element);
+  b.store(array, element, at);
 }
 
 void Emitter::will_read(const Value& view) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/complex.h"
 #include "frontend/dtypes.h"
 #include "frontend/ufuncs.h"
 #include "ir/fold.h"
@@ -48,7 +49,7 @@ Value float_operator(Emitter& e, std::string_view name, const Values& operands) 
     e.check(never(b.eq(x, zero), b.lt(y, zero)), ErrorKind::ZeroDivisionError,
             Message("zero cannot be raised to a negative power"));
     e.check(never(b.lt(x, zero), b.ne(y, b.apply(Kind::Floor, {y}))), ErrorKind::ValueError,
-            Message("a negative number to a fractional power is complex, which kernels do not support"));
+            Message("a negative number to a fractional power would be complex; make the base complex"));
     // Only a power above 1 in size can overflow, which spares most guards a call of pow.
     e.check(never(b.lt(b.real(x->type, 0.5), b.apply(Kind::Abs, {y})), test(e, "isinf", result.scalar)),
             ErrorKind::OverflowError, Message("the result of ** is too large for a float"));
@@ -154,6 +155,7 @@ Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed) {
 
 Value python_operator(Emitter& e, std::string_view name, const Values& operands) {
   const DType common = result_type(operands);
+  if (is_complex(common)) return python_complex_operator(e, name, operands);
   const bool compares = among(name, {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"});
   const bool keeps_bool = among(name, {"bitwise_and", "bitwise_or", "bitwise_xor", "python_min", "python_max"});
   if (compares) return compare_exactly(e, name, operands);
@@ -209,6 +211,7 @@ Value python_int(Emitter& e, const Value& value, std::string_view rounding) {
 
 Value python_item(Emitter& e, const Value& value) {
   if (value.dtype == DType::Bool) return python_bool(e, value);
+  if (is_complex(value.dtype)) return python_complex(e, value, std::nullopt);
   return is_float(value.dtype) ? python_float(e, value) : python_int(e, value, "trunc");
 }
 

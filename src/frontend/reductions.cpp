@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "frontend/arrays.h"
+#include "frontend/complex.h"
 #include "frontend/dtypes.h"
 #include "frontend/ufuncs.h"
 #include "frontend/views.h"
@@ -131,7 +132,7 @@ Value mean(Emitter& e, const Value& value, const Over& over, std::optional<DType
 
 Value variance(Emitter& e, const Value& value, const Over& over, std::optional<DType> dtype, const Value& ddof) {
   const Value deviation = ufunc(e, "subtract", {value, mean(e, value, {over.axes, over.axes.has_value()}, dtype)});
-  return average(e, ufunc(e, "square", {deviation}), over, mean_type(value, dtype), ddof);
+  return average(e, squared_size(e, deviation), over, dtype.value_or(part_type(mean_type(value, {}))), ddof);
 }
 
 Value find_extreme(Emitter& e, std::string_view name, const Value& value, const Over& over) {
@@ -158,9 +159,9 @@ Value norm(Emitter& e, const Value& value, std::optional<double> order, const Ov
   if (over.axes && axes > 2) e.refuse("Improper number of dimensions to norm.", ErrorKind::ValueError);
   const Value real = is_float(value.dtype) ? value : astype(e, value, DType::F64);
   const double p = order.value_or(2);
-  if (p == 2) return ufunc(e, "sqrt", {reduce(e, "sum", ufunc(e, "square", {real}), over)});
+  if (p == 2) return ufunc(e, "sqrt", {reduce(e, "sum", squared_size(e, real), over)});
   const auto number = [&](double x) { return python_number(e.b.real(ir::value_type(DType::F64), x)); };
-  if (p == 0) return reduce(e, "sum", ufunc(e, "not_equal", {real, number(0)}), over, real.dtype);
+  if (p == 0) return reduce(e, "sum", ufunc(e, "not_equal", {real, number(0)}), over, part_type(real.dtype));
   const Value size = ufunc(e, "absolute", {real});
   if (std::isinf(p)) return reduce(e, p > 0 ? "max" : "min", size, over);
   return ufunc(e, "power", {reduce(e, "sum", ufunc(e, "power", {size, number(p)}), over), number(1 / p)});

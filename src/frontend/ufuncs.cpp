@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "frontend/arrays.h"
+#include "frontend/complex.h"
 #include "frontend/dtypes.h"
 #include "frontend/python_numbers.h"
 #include "frontend/views.h"
@@ -307,6 +308,9 @@ Value ufunc(Emitter& e, std::string_view name, Values operands) {
   Builder& b = e.b;
   const Ufunc& function = find_ufunc(e, name, operands.size());
   for (const Value& operand : operands) require_number_for_builtin(e, name, operand);
+  if (any_complex(operands)) {
+    if (const std::optional<Value> result = complex_ufunc(e, name, operands)) return *result;
+  }
   const bool integers = std::ranges::none_of(operands, [](const Value& operand) { return is_float(operand.dtype); });
   if (function.typing == Test && function.arity == 2 && integers) {
     return map_elements(e, std::move(operands), DType::Bool,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/complex.h"
 #include "ir/fold.h"
 
 namespace tilery::ir {
@@ -17,6 +18,18 @@ size_t hash_of(Kind kind, Type type, const Ops& operands, const Attributes& attr
   mix(attrs.param * 64 + attrs.axis);
   for (const Op* operand : operands) mix(operand->id);
   return hash;
+}
+
+Op* cast_complex(Builder& b, Op* value, DType dtype) {
+  if (value->dtype() == dtype) return value;
+  if (dtype == DType::Bool) return b.ne(value, b.integer(value->type, 0));
+  if (!is_complex(dtype)) {
+    throw UserError(ErrorKind::TypeError, "a real number is needed here, not a complex one; take .real or abs()",
+                    b.source);
+  }
+  const DType part = part_type(dtype);
+  Op* imaginary = is_complex(value->dtype()) ? b.cast(imaginary_part(b, value), part) : b.real(value_type(part), 0);
+  return make_complex(b, b.cast(real_part(b, value), part), imaginary);
 }
 
 }  // namespace
@@ -130,6 +143,7 @@ Op* Builder::make(Kind kind, Type type, Ops operands, Attributes attrs) {
 }
 
 Op* Builder::constant(Constant value, int lanes) {
+  if (is_complex(value.dtype)) return cast(real(value_type(part_type(value.dtype)), value.real()), value.dtype);
   return intern(Kind::Const, value_type(value.dtype, lanes), {}, {.bits = value.bits});
 }
 
@@ -142,6 +156,7 @@ Op* Builder::apply(Kind kind, Ops operands, Attributes attrs) {
 }
 
 Op* Builder::cast(Op* value, DType dtype) {
+  if (is_complex(value->dtype()) || is_complex(dtype)) return cast_complex(*this, value, dtype);
   const int lanes = value->type.lanes;
   if (is_half(value->dtype()) && dtype != value->dtype())
     value = make(Kind::Cast, value_type(DType::F32, lanes), {value});

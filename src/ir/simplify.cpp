@@ -198,6 +198,7 @@ Op* simplify(Builder& b, Kind kind, Type type, const Ops& operands, const Attrib
       return x->is(Kind::Splat)   ? x->operands[0]
              : x->is(Kind::Const) ? b.constant({x->dtype(), x->attrs.bits})
                                   : nullptr;
+    case Kind::Part: return x->is(Kind::Complex) ? x->operands[attrs.axis] : nullptr;
     case Kind::Shuffle: return simplify_shuffle(type, operands, attrs.lanes);
     case Kind::Select: return simplify_select(b, x, operands[1], y);
     default: break;

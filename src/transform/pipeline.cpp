@@ -34,6 +34,7 @@ constexpr Step kSteps[] = {
 
     {"flatten", flatten},
     {"simplify_spaces", simplify_spaces},  // Before unrolling: a short axis that merges needs no shuffles.
+    {"split_complex", split_complex},      // After the spaces, for which an element is then one access.
     {"lower_contractions", lower_contractions},
     {"unroll_small_loops", unroll_small_loops},
     {"scalarise", scalarise},      // Unrolling has made the subscripts constant.

@@ -131,8 +131,7 @@ def casts_in_place(x):
         (lambda x: print(x), ty.CompileError, "print"),
         (lambda x: x[x > 0], ty.CompileError, "np.where"),
         (lambda x: [x, x], ty.CompileError, "cannot return a list"),
-        (lambda x: x * 1j, ty.CompileError, "complex"),
-        (lambda x: x.astype(np.complex64), ty.CompileError, "complex64"),
+        (lambda x: x.astype(np.longdouble), ty.CompileError, "float128"),
         (lambda x: x.sum(where=x > 0), ty.CompileError, "where"),
         (lambda x: x.sum(axis=int(x[0])), ty.CompileError, "axis must be known"),
         (lambda x: missing(x), ty.CompileError, "'missing' is not defined"),  # noqa: F821

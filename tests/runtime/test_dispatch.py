@@ -202,7 +202,7 @@ def test_calls_leave_no_references_behind():
     [
         (np.ma.masked_less(X, 2), TypeError, "MaskedArray"),
         (X.view(np.recarray), TypeError, "np.asarray"),
-        (X.astype(complex), TypeError, "complex128"),
+        (X.astype(np.longdouble), TypeError, "float128"),
         (X.astype(object), TypeError, "object"),
         (np.ones((1,) * 17), ValueError, "at most 16"),
         ([1.0, 2.0], TypeError, "tuple or an array"),

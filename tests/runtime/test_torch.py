@@ -105,7 +105,7 @@ class Tagged(torch.Tensor):
     ("make", "message"),
     [
         (lambda: torch.ones(3, dtype=torch.complex64).conj().imag, "resolve_neg"),
-        (lambda: torch.ones(3, dtype=torch.complex64).conj(), "complex64"),
+        (lambda: torch.ones(3, dtype=torch.complex64).conj(), "resolve_conj"),
         (lambda: torch.eye(3).to_sparse(), "to_dense"),
         (lambda: torch.ones(3, device="meta"), "CPU or a CUDA device"),
         (lambda: torch.ones(3).as_subclass(Tagged), "Tagged"),

@@ -57,7 +57,7 @@ class Calls(Statements):
     def _evaluate_Attribute(self, node: ast.Attribute) -> Any:
         holder, name = self.evaluate(node.value), node.attr
         self.at(node)
-        if isinstance(holder, Value | Tile) or type(holder) in (bool, int, float):
+        if isinstance(holder, Value | Tile) or type(holder) in (bool, int, float, complex):
             properties, methods = (
                 (library.TILE_PROPERTIES, {}) if isinstance(holder, Tile) else (library.PROPERTIES, library.METHODS)
             )

@@ -97,8 +97,8 @@ class Expressions(Merging):
         # Errors are left to run time, since the expression may never be reached; so are powers past all use.
         huge = op in (ast.Pow, ast.LShift) and isinstance(first, int) and isinstance(last, int) and last > 1024
         with contextlib.suppress(ArithmeticError, ValueError, TypeError):
-            if not huge and not isinstance(result := compute(*operands), complex):
-                return result
+            if not huge:
+                return compute(*operands)
         return self.e.operator(name, operands)
 
     def _operate_on_sequences(self, op: type, first: Any, last: Any) -> Any:
@@ -232,9 +232,6 @@ class Expressions(Merging):
     _evaluate_Lambda = closure
 
     def _evaluate_Constant(self, node: ast.Constant) -> Any:
-        if isinstance(node.value, complex):
-            self.at(node)
-            self.refuse("complex numbers are not supported in a kernel; keep the two parts in real arrays")
         return node.value
 
     def _evaluate_Name(self, node: ast.Name) -> Any:

@@ -53,7 +53,7 @@ class _Carried:
 
 def _same(a: Any, b: Any) -> bool:
     # By repr, which tells the zeros apart.
-    return a is b or (type(a) is type(b) and isinstance(a, int | float | str) and repr(a) == repr(b))
+    return a is b or (type(a) is type(b) and isinstance(a, int | float | complex | str) and repr(a) == repr(b))
 
 
 def _zip_leaves(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:

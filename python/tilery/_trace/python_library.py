@@ -79,7 +79,7 @@ def _logical(name: str, t: Tracer, iterable: Any) -> Any:
 def _isinstance(t: Tracer, thing: Any, kinds: Any) -> bool:
     if not isinstance(thing, Value):
         return isinstance(thing, kinds)
-    python_type = {"bool": bool, "int": int}.get(thing.dtype, float)
+    python_type = {"bool": bool, "int": int, "complex128": complex}.get(thing.dtype, float)
     return issubclass(
         np.ndarray if thing.is_array else python_type if thing.weak else np.dtype(thing.dtype).type, kinds
     )

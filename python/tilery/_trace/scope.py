@@ -116,12 +116,16 @@ class Scope:
         """Makes the arrays and numbers in an argument the next run-time arguments."""
         if isinstance(thing, tuple):
             return rebuild(thing, [self.argument(f"{name}[{k}]", part) for k, part in enumerate(thing)])
+        if type(thing) is complex or isinstance(thing, np.complex64 | np.complex128):
+            return self.e.join_parts(
+                self.argument(f"{name}.real", thing.real), self.argument(f"{name}.imag", thing.imag)
+            )
         description = self.describe(thing)
         return thing if description is None else self.e.add_argument(description, name)
 
     def admit(self, name: str, thing: Any) -> Any:
         """What an object from outside the kernel is within it. Numbers are constants, and arrays become arguments."""
-        if type(thing) in (bool, int, float, str) or isinstance(thing, ModuleType) or callable(thing):
+        if type(thing) in (bool, int, float, complex, str) or isinstance(thing, ModuleType) or callable(thing):
             return thing
         if is_sequence(thing):
             if isinstance(thing, list):

@@ -47,7 +47,7 @@ def is_sequence(thing: Any) -> bool:
 
 
 def is_numeric(thing: Any) -> bool:
-    return isinstance(thing, Value | int | float)
+    return isinstance(thing, Value | int | float | complex)
 
 
 def is_array(thing: Any) -> bool:

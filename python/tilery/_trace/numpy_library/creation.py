@@ -86,7 +86,7 @@ FOLDED.update(map(id, (np.dtype, np.finfo, np.iinfo, np.promote_types, np.issubd
 
 @implements(np.result_type)
 def _result_type(t: Tracer, *things: Any) -> Any:
-    typed = [x if isinstance(x, Value | int | float) else t.e.astype(0, dtype_name(t, x)) for x in things]
+    typed = [x if isinstance(x, Value | int | float | complex) else t.e.astype(0, dtype_name(t, x)) for x in things]
     return np.dtype(t.e.result_type(typed))
 
 

@@ -1,0 +1,12 @@
+// Complex numbers.
+#include "frontend/complex.h"
+#include "frontend_methods.h"
+
+namespace tilery::python {
+
+void bind_complex(Methods& def) {
+  def("real_of", real_of)("imaginary_of", imaginary_of)("conjugate", conjugate)("angle", angle);
+  def("join_parts", join_parts)("python_complex", python_complex)("cmath_function", cmath_function);
+}
+
+}  // namespace tilery::python
