@@ -75,6 +75,7 @@ class Methods {
 };
 
 void bind_numpy(Methods& def);
+void bind_shapes(Methods& def);
 void bind_complex(Methods& def);
 void bind_linalg(Methods& def);
 void bind_reductions(Methods& def);

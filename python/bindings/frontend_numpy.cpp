@@ -1,8 +1,8 @@
 // Arrays, views, indexing and elementwise functions.
 #include "frontend/assignment.h"
 #include "frontend/dtypes.h"
-#include "frontend/linalg.h"
 #include "frontend/python_numbers.h"
+#include "frontend/reshaping.h"
 #include "frontend/ufuncs.h"
 #include "frontend/views.h"
 #include "frontend_methods.h"
@@ -22,19 +22,19 @@ void bind_numpy(Methods& def) {
   def("value", +[](Emitter&, const Value& value) { return value; })("array", make_array);
   def("result_type", +[](Emitter&, const Values& values) { return info(result_type(values)).name; });
   def(
-      "empty", +[](Emitter& e, const Ops& shape, DType dtype, const std::optional<Value>& like) {
-        return empty(e, shape, dtype, like ? spacing_of({*like}) : std::vector<int64_t>{});
+      "empty", +[](Emitter& e, const Ops& shape, DType dtype, char order, const Value& model) {
+        return empty(e, shape, dtype, spacing_in_order(e, static_cast<int>(shape.size()), order, model));
       });
-  def("broadcast_to", broadcast_view);
+  def("full_in_order", full_in_order)("linspace_and_step", linspace_and_step)("write_out_where", write_out_where);
   def("full", full)("arange", arange)("linspace", linspace)("eye", eye)("stack", stack);
-  def("reshape", reshape)("astype", astype);
-  def("transpose", transpose)("swap_axes", swap_axes)("expand_dims", expand_dims)("flip", flip);
+  def("astype", astype);
   def("get_item", get_item)("set_item", set_item)("update_item", update_item)("write_out", write_out);
   def("update_at", update_at)("atomic", atomic);
   def("ufunc", ufunc)("operator", apply_operator)("where", where)("clip", clip)("round_to", round_to);
   def("math_function", math_function)("python_bool", python_bool)("python_int", python_int);
   def("python_float", python_float)("python_item", python_item);
-  def("matmul", matmul)("dot", dot)("outer", outer)("diagonal", diagonal)("diag", diag);
+  def("matmul", matmul)("dot", dot);
+  bind_shapes(def);
 }
 
 }  // namespace tilery::python

@@ -7,7 +7,9 @@
 
 #include "frontend/arrays.h"
 #include "frontend/dtypes.h"
+#include "frontend/lens.h"
 #include "frontend/python_numbers.h"
+#include "frontend/reshaping.h"
 #include "frontend/views.h"
 #include "ir/complex.h"
 #include "support/layout.h"
@@ -108,6 +110,9 @@ bool is_returnable(const Value& value) {
   if (!value.is_array()) return false;
   const Storage& storage = *value.storage;
   if (storage.array->dtype() != value.dtype && storage.argument < 0) return false;
+  // A lens counts on NumPy's layout, and a tensor's memory is in C's order.
+  if (value.lens && storage.array->is(Kind::Tensor) && !std::ranges::is_sorted(storage.spacing, std::greater()))
+    return false;
   return !storage.array->is(Kind::Tensor) || storage.last_write != 0 || storage.filled_again;
 }
 
@@ -121,6 +126,7 @@ Value copy_out(Emitter& e, const Value& value) {
 Values make_returnable(Emitter& e, Values values) {
   for (Value& value : values) {
     e.check_rank(value.rank());
+    if (is_flat_iterator(value)) e.refuse("a kernel cannot return `.flat`; use ravel()");
     if (value.is_array()) e.will_read(value);
     if (value.weak || is_returnable(value)) continue;
     Storage* shared = value.storage;
@@ -128,7 +134,7 @@ Values make_returnable(Emitter& e, Values values) {
       value = copy_out(e, value);
       continue;
     }
-    Storage* output = copy_out(e, e.whole(shared, value.dtype)).storage;
+    Storage* output = copy_out(e, e.whole(shared, stored_type(value))).storage;
     for (Value& view : values) view.storage = view.storage == shared ? output : view.storage;
   }
   return values;
@@ -139,15 +145,15 @@ Ops describe_view(Emitter& e, const Value& view) {
   Op* array = view.storage->array;
   Ops strides = array->is(Kind::Tensor) ? b.dense_strides(ir::shape_of(array))
                                         : Ops(ir::strides_of(array).begin(), ir::strides_of(array).end());
-  Op* offset = b.index(view.part == Part::Imaginary ? bytes_of(view.dtype) : 0);
-  for (size_t k = 0; k < strides.size(); ++k) {
-    if (!array->flag(ir::kByteStrides)) strides[k] = b.mul(strides[k], int64_t{bytes_of(array->dtype())});
-    offset = b.add(offset, b.mul(view.origin[k], strides[k]));
-  }
-  Ops operands = {array, offset};
+  const int64_t unit = array->flag(ir::kByteStrides) ? 1 : bytes_of(array->dtype());
+  const Ops first = e.subscripts(view, Ops(view.axes.size(), b.index(0)));
+  Op* offset = b.index(0);
+  for (size_t k = 0; k < strides.size(); ++k) offset = b.add(offset, b.mul(first[k], strides[k]));
+  if (view.lens) strides = view.lens->strides;
+  Ops operands = {array, b.add(b.mul(offset, unit), view.part == Part::Imaginary ? bytes_of(view.dtype) : 0)};
   for (const Axis& axis : view.axes) operands.push_back(axis.extent);
   for (const Axis& axis : view.axes)
-    operands.push_back(axis.source < 0 ? b.index(0) : b.mul(axis.step, strides[axis.source]));
+    operands.push_back(axis.source < 0 ? b.index(0) : b.mul(b.mul(axis.step, strides[axis.source]), unit));
   return operands;
 }
 

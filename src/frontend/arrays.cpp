@@ -1,6 +1,7 @@
 #include "frontend/arrays.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "frontend/control.h"
@@ -13,6 +14,10 @@ namespace {
 
 constexpr size_t kMostParts = 256;
 
+Op* as_double(Emitter& e, const Value& value) { return e.b.cast(only_element(e, value).scalar, DType::F64); }
+
+}  // namespace
+
 Op* non_negative(Emitter& e, Op* extent, std::string_view message) {
   ir::Builder& b = e.b;
   Op* valid = b.le(b.index(0), extent);
@@ -20,10 +25,6 @@ Op* non_negative(Emitter& e, Op* extent, std::string_view message) {
   e.check(valid, ErrorKind::ValueError, Message(message));
   return b.max(extent, b.index(0));
 }
-
-Op* as_double(Emitter& e, const Value& value) { return e.b.cast(only_element(e, value).scalar, DType::F64); }
-
-}  // namespace
 
 Ops as_shape(Emitter& e, const Values& extents) {
   Ops shape = as_indices(e, extents, "an extent");
@@ -35,18 +36,23 @@ void set_name(const Value& value, const std::string& name) {
   if (value.is_array() && value.storage->array->attrs.text.empty()) value.storage->array->attrs.text = name;
 }
 
-Value empty(Emitter& e, const Ops& shape, DType dtype, const std::vector<int64_t>& spacing) {
-  e.check_rank(shape.size());
+Ops strides_for(ir::Builder& b, const Ops& shape, const std::vector<int64_t>& spacing) {
   std::vector<size_t> order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
   if (!spacing.empty()) std::ranges::sort(order, {}, [&](size_t axis) { return spacing[axis]; });
-  Ops operands = shape;
-  operands.resize(2 * shape.size());
-  Op* stride = e.b.index(1);
+  Ops strides(shape.size());
+  Op* stride = b.index(1);
   for (const size_t axis : order) {
-    operands[shape.size() + axis] = stride;
-    stride = e.b.mul(stride, shape[axis]);
+    strides[axis] = stride;
+    stride = b.mul(stride, shape[axis]);
   }
+  return strides;
+}
+
+Value empty(Emitter& e, const Ops& shape, DType dtype, const std::vector<int64_t>& spacing) {
+  e.check_rank(shape.size());
+  Ops operands = shape;
+  std::ranges::copy(strides_for(e.b, shape, spacing), std::back_inserter(operands));
   return e.whole(e.add_storage(e.b.make(Kind::Alloc, ir::buffer_type(dtype), std::move(operands)), spacing), dtype);
 }
 
@@ -83,6 +89,10 @@ Value arange(Emitter& e, const Value& start, const Value& stop, const Value& ste
 }
 
 Value linspace(Emitter& e, const Value& start, const Value& stop, const Value& count, bool endpoint) {
+  return linspace_and_step(e, start, stop, count, endpoint)[0];
+}
+
+Values linspace_and_step(Emitter& e, const Value& start, const Value& stop, const Value& count, bool endpoint) {
   ir::Builder& b = e.b;
   const DType dtype = result_type({start, stop, python_number(b.real(ir::value_type(DType::F64), 0))});
   Op* length = non_negative(e, as_index(e, count, "num"), "the number of samples must be non-negative");
@@ -90,9 +100,11 @@ Value linspace(Emitter& e, const Value& start, const Value& stop, const Value& c
   Op* first = widen(b, only_element(e, start).scalar, dtype);
   Op* last = widen(b, only_element(e, stop).scalar, dtype);
   Op* step = b.apply(Kind::Div, {b.sub(last, first), widen(b, gaps, dtype)});
-  return e.generate(dtype, {length}, [&](const Ops& i) {
+  const Value points = e.generate(dtype, {length}, [&](const Ops& i) {
     return b.select(b.eq(i[0], gaps), last, b.add(b.mul(widen(b, i[0], dtype), step), first));
   });
+  return {points,
+          numpy_scalar(b.select(b.lt(b.index(endpoint ? 1 : 0), length), step, b.real(step->type, NAN)), dtype)};
 }
 
 Value eye(Emitter& e, const Ops& shape, const Value& diagonal, DType dtype) {
@@ -113,6 +125,19 @@ Op* flat_position(ir::Builder& b, const Ops& index, const Ops& shape) {
   Op* position = b.index(0);
   for (size_t k = 0; k < shape.size(); ++k) position = b.add(b.mul(position, shape[k]), index[k]);
   return position;
+}
+
+Ops index_at(ir::Builder& b, Op* position, const Ops& shape) {
+  Ops index(shape.size());
+  for (size_t k = shape.size(); k-- > 0;) {
+    index[k] = k == 0 ? position : b.mod(position, shape[k]);
+    position = b.floor_div(position, shape[k]);
+  }
+  return index;
+}
+
+Value counting(Emitter& e, Op* count) {
+  return e.generate(DType::I64, {count}, [&](const Ops& i) { return e.b.cast(i[0], DType::I64); });
 }
 
 Value stack(Emitter& e, const Values& parts, int axis, std::optional<DType> dtype) {
@@ -144,35 +169,6 @@ Value stack(Emitter& e, const Values& parts, int axis, std::optional<DType> dtyp
     for (const Value& part : parts) entries.push_back(widen(e.b, narrow(e.b, e.load(part, rest), type), type));
     return pick(e.b, index[axis], entries);
   });
-}
-
-Value reshape(Emitter& e, const Value& value, const Values& extents) {
-  ir::Builder& b = e.b;
-  const Ops old_shape = value.shape();
-  Op* size = b.product(old_shape);
-  Ops shape = as_indices(e, extents, "an extent");
-  Message mismatch("cannot reshape array of size ");
-  mismatch << size << " into shape " << shape;
-  const auto unknown = std::ranges::find_if(shape, [&](Op* extent) { return e.known(b.lt(extent, b.index(0))); });
-  if (unknown != shape.end()) *unknown = b.index(1);
-  for (Op*& extent : shape) extent = non_negative(e, extent, "can only specify one unknown dimension");
-  if (unknown != shape.end()) {
-    Op* rest = b.product(shape);
-    e.check(b.ne(rest, b.index(0)), ErrorKind::ValueError, mismatch);
-    *unknown = b.floor_div(size, rest);
-  }
-  same_extent(e, size, b.product(shape), mismatch);
-  const Value result = e.generate(value.dtype, shape, [&](const Ops& index) {
-    Op* position = flat_position(b, index, shape);
-    Ops old_index(old_shape.size());
-    for (size_t k = old_shape.size(); k-- > 0;) {
-      old_index[k] = k == 0 ? position : b.mod(position, old_shape[k]);
-      position = b.floor_div(position, old_shape[k]);
-    }
-    return e.load(value, old_index);
-  });
-  if (value.is_array()) e.copies.record({{result.storage, value}});
-  return result;
 }
 
 Value astype(Emitter& e, const Value& value, DType dtype) {

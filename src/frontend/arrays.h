@@ -2,9 +2,12 @@
 #pragma once
 
 #include "frontend/emitter.h"
+#include "frontend/reshaping.h"
 
 namespace tilery::frontend {
 
+// The extent, or a ValueError with the message if it is negative.
+Op* non_negative(Emitter& e, Op* extent, std::string_view message);
 // Extents from a user's shape; a negative one is a ValueError.
 Ops as_shape(Emitter& e, const Values& extents);
 // Gives a new array the user's name for it, for messages and reports.
@@ -12,14 +15,17 @@ void set_name(const Value& value, const std::string& name);
 
 // `spacing` is as in Storage; none means C's order.
 Value empty(Emitter& e, const Ops& shape, DType dtype, const std::vector<int64_t>& spacing = {});
+// The strides of such an array, in elements.
+Ops strides_for(ir::Builder& b, const Ops& shape, const std::vector<int64_t>& spacing);
 Value full(Emitter& e, const Ops& shape, const Value& value, DType dtype);
 Value arange(Emitter& e, const Value& start, const Value& stop, const Value& step, std::optional<DType> dtype);
+// np.arange of an extent.
+Value counting(Emitter& e, Op* count);
 Value linspace(Emitter& e, const Value& start, const Value& stop, const Value& count, bool endpoint);
+Values linspace_and_step(Emitter& e, const Value& start, const Value& stop, const Value& count, bool endpoint);
 Value eye(Emitter& e, const Ops& shape, const Value& diagonal, DType dtype);
 // np.stack, for values of one shape.
 Value stack(Emitter& e, const Values& parts, int axis, std::optional<DType> dtype);
-// In C's order; one extent may be -1.
-Value reshape(Emitter& e, const Value& value, const Values& extents);
 
 // A converted copy; a scalar stays one. A 16-bit float is rounded.
 Value astype(Emitter& e, const Value& value, DType dtype);
@@ -34,6 +40,8 @@ void fill(Emitter& e, const Value& target, const Value& value);
 Op* pick(ir::Builder& b, Op* position, const Ops& entries);
 // The number of an element in C's order.
 Op* flat_position(ir::Builder& b, const Ops& index, const Ops& shape);
+// The other way round.
+Ops index_at(ir::Builder& b, Op* position, const Ops& shape);
 // len(range(0, distance, step)), for a positive step.
 Op* count_steps(Emitter& e, Op* distance, Op* step);
 

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "frontend/dtypes.h"
+#include "frontend/lens.h"
+#include "frontend/reshaping.h"
 #include "ir/complex.h"
 #include "ir/fold.h"
 #include "ir/verify.h"
@@ -130,7 +132,7 @@ Value Emitter::whole(Storage* storage, DType dtype) {
 
 bool is_whole(const Value& view) {
   const auto shape = ir::shape_of(view.storage->array);
-  if (view.part != Part::Whole || shape.size() != view.axes.size()) return false;
+  if (view.lens || view.part != Part::Whole || shape.size() != view.axes.size()) return false;
   for (int k = 0; k < view.rank(); ++k) {
     const Axis& axis = view.axes[k];
     if (axis.source != k || axis.extent != shape[k]) return false;
@@ -169,11 +171,13 @@ Ops Emitter::subscripts(const Value& view, const Ops& index) {
     const Axis& axis = view.axes[k];
     if (axis.source >= 0) result[axis.source] = b.add(result[axis.source], b.mul(index[k], axis.step));
   }
-  return result;
+  return view.lens ? view.lens->locate(result) : result;
 }
 
 Op* Emitter::load(const Value& value, const Ops& index) {
   if (!value.is_array()) return value.scalar;
+  if (stored_type(value) != value.dtype)
+    return reinterpret_element(b, load(as_stored(value), index), stored_type(value), value.dtype);
   will_read(value);
   const Ops at = subscripts(value, index);
   if (value.storage->may_fail && reaches_every_element(*this, value.storage->array, at)) {
@@ -188,6 +192,8 @@ Op* Emitter::load(const Value& value, const Ops& index) {
 }
 
 void Emitter::store(const Value& view, const Ops& index, Op* element) {
+  if (stored_type(view) != view.dtype)
+    return store(as_stored(view), index, reinterpret_element(b, element, view.dtype, stored_type(view)));
   Op* array = view.storage->array;
   element = narrow(b, element, view.dtype);
   const DType held = view.part == Part::Whole ? array->dtype() : part_type(array->dtype());

@@ -6,6 +6,7 @@
 
 #include "frontend/arrays.h"
 #include "frontend/dtypes.h"
+#include "frontend/lens.h"
 #include "frontend/views.h"
 
 namespace tilery::frontend {
@@ -178,7 +179,7 @@ Ops Selection::locate(Emitter& e, const Ops& index) const {
 Value read(Emitter& e, const Selection& selection) {
   const Value& view = selection.view;
   if (selection.is_element) return numpy_scalar(e.load(view), view.dtype);
-  if (selection.pickers.empty()) return view;
+  if (selection.pickers.empty() && !is_flat_iterator(view)) return view;
   return e.generate(view.dtype, selection.shape,
                     [&](const Ops& index) { return e.load(view, selection.locate(e, index)); });
 }

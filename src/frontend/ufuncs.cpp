@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "frontend/arrays.h"
+#include "frontend/assignment.h"
 #include "frontend/complex.h"
 #include "frontend/dtypes.h"
 #include "frontend/python_numbers.h"
@@ -342,6 +343,13 @@ Value where(Emitter& e, const Value& condition, const Value& a, const Value& b) 
   return map_elements(e, {condition, a, b}, dtype, [&](const Ops& x) {
     return e.b.select(truth(e.b, x[0]), widen(e.b, x[1], dtype), widen(e.b, x[2], dtype));
   });
+}
+
+void write_out_where(Emitter& e, const Value& out, const Value& result, const Value& mask) {
+  if (mask.dtype != DType::Bool) e.refuse("`where` must be boolean; compare it with zero", ErrorKind::TypeError);
+  // A result of another kind is left for write_out to refuse.
+  write_out(e, out,
+            where(e, mask, casts_within_kind(result.dtype, out.dtype) ? astype(e, result, out.dtype) : result, out));
 }
 
 Value clip(Emitter& e, const Value& value, const std::optional<Value>& low, const std::optional<Value>& high) {

@@ -13,6 +13,8 @@ void require_number_for_builtin(const Emitter& e, std::string_view name, const V
 Value apply_operator(Emitter& e, std::string_view name, const Values& operands);
 
 Value where(Emitter& e, const Value& condition, const Value& a, const Value& b);
+// Writes a result to `out` only where a mask is true.
+void write_out_where(Emitter& e, const Value& out, const Value& result, const Value& mask);
 Value clip(Emitter& e, const Value& value, const std::optional<Value>& low, const std::optional<Value>& high);
 Value round_to(Emitter& e, const Value& value, int decimals);
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "frontend/arrays.h"
+#include "frontend/lens.h"
 
 namespace tilery::frontend {
 namespace {
@@ -21,12 +23,21 @@ bool stretches(Emitter& e, Op* extent, Op* other) {
   return ir::is_constant(extent, 1) || (!e.known(e.b.eq(extent, other)) && e.known(e.b.eq(extent, e.b.index(1))));
 }
 
+// Zero if it does not move. Axes that were split from one rank by their steps.
+int64_t spacing_along(const Value& view, const Axis& axis) {
+  if (axis.source < 0) return 0;
+  const int64_t step =
+      std::abs(std::clamp<int64_t>(ir::constant_of(axis.step).value_or(INT32_MAX), -INT32_MAX, INT32_MAX));
+  const int64_t place = (view.lens ? view.lens->spacing : view.storage->spacing)[axis.source];
+  return place == 0 ? 0 : (place << 32) + step;
+}
+
+}  // namespace
+
 Value with_rank(Emitter& e, Value value, size_t rank) {
   if (value.axes.size() < rank) value.axes.insert(value.axes.begin(), rank - value.axes.size(), {e.b.index(1)});
   return value;
 }
-
-}  // namespace
 
 int normalise_axis(const Emitter& e, int axis, int rank) {
   if (axis < -rank || axis >= rank) {
@@ -119,7 +130,7 @@ std::vector<int64_t> spacing_of(const Values& operands) {
   int rank = 0;
   for (const Value& operand : operands) rank = std::max(rank, operand.rank());
   const auto spacing = [](const Value& view, int k) {
-    return view.rank() == 0 || view.axes[k].source < 0 ? 0 : view.storage->spacing[view.axes[k].source];
+    return view.rank() == 0 ? 0 : spacing_along(view, view.axes[k]);
   };
   // An axis moves inside another only if every operand that walks both has it there.
   std::vector<int> order;
@@ -194,6 +205,83 @@ Value take(Emitter& e, const Value& value, int axis, Op* position) {
   const Axis& taken = value.axes[axis];
   if (taken.source >= 0) view.origin[taken.source] = e.b.add(view.origin[taken.source], e.b.mul(position, taken.step));
   view.axes.erase(view.axes.begin() + axis);
+  return view;
+}
+
+Value part_of(Emitter& e, const Value& value, int axis, Op* start, Op* extent) {
+  Value view = take(e, value, axis, start);
+  view.axes.insert(view.axes.begin() + axis, value.axes[axis])->extent = extent;
+  return view;
+}
+
+Value reverse_axes(Emitter& /*e*/, const Value& value) {
+  Value view = value;
+  std::ranges::reverse(view.axes);
+  return view;
+}
+
+Value move_axes(Emitter& e, const Value& value, const std::vector<int>& sources, const std::vector<int>& places) {
+  if (sources.size() != places.size()) e.refuse("give one destination for each axis", ErrorKind::ValueError);
+  std::vector<int> order(value.rank(), -1);
+  for (size_t k = 0; k < sources.size(); ++k) {
+    const int source = normalise_axis(e, sources[k], value.rank());
+    int& entry = order[normalise_axis(e, places[k], value.rank())];
+    if (entry >= 0 || std::ranges::count(order, source) > 0) e.refuse("an axis is repeated", ErrorKind::ValueError);
+    entry = source;
+  }
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (std::ranges::count(order, axis) == 0) *std::ranges::find(order, -1) = axis;
+  }
+  return transpose(e, value, order);
+}
+
+Value squeeze(Emitter& e, const Value& value, const std::optional<std::vector<int>>& axes) {
+  Value view = value;
+  for (const int given : axes.value_or(std::vector<int>{})) {
+    Axis& axis = view.axes[normalise_axis(e, given, value.rank())];
+    if (!axis.extent) e.refuse("duplicate value in 'axis'", ErrorKind::ValueError);
+    same_extent(e, std::exchange(axis.extent, nullptr), e.b.index(1),
+                Message("cannot squeeze out axis ") << given << " of shape " << value.shape());
+  }
+  std::erase_if(view.axes, [&](const Axis& axis) {
+    if (axes) return axis.extent == nullptr;
+    Op* single = e.b.eq(axis.extent, e.b.index(1));
+    if (!e.decidable(single))
+      e.refuse("an extent varies within the kernel, so squeeze cannot tell the rank; give it an axis");
+    return e.known(single);
+  });
+  return view;
+}
+
+Value at_least(Emitter& e, const Value& value, int rank) {
+  const Value view = with_rank(e, as_array(e, value), std::min(rank, 2));
+  return view.rank() < rank ? expand_dims(e, view, -1) : view;
+}
+
+Value along(Emitter& e, const Value& vector, int axis, int rank) {
+  return swap_axes(e, with_rank(e, vector, rank), -1, axis);
+}
+
+Value rotate(Emitter& e, const Value& value, int quarters, int first, int second) {
+  if (normalise_axis(e, first, value.rank()) == normalise_axis(e, second, value.rank()))
+    e.refuse("the two axes must be different", ErrorKind::ValueError);
+  Value view = value;
+  for (int turn = 0; turn < (quarters % 4 + 4) % 4; ++turn) view = swap_axes(e, flip(e, view, second), first, second);
+  return view;
+}
+
+Value sliding_windows(Emitter& e, const Value& value, const Ops& window, const std::vector<int>& axes) {
+  if (window.size() != axes.size()) e.refuse("give one window length for each axis", ErrorKind::ValueError);
+  Value view = as_array(e, value);
+  for (size_t k = 0; k < axes.size(); ++k) {
+    const int axis = normalise_axis(e, axes[k], value.rank());
+    Axis within = view.axes[axis];
+    Op* spare = non_negative(e, e.b.sub(within.extent, window[k]), "a window cannot be larger than its array");
+    view.axes[axis].extent = e.b.add(spare, 1);
+    within.extent = window[k];
+    view.axes.push_back(within);
+  }
+  view.read_only = true;
   return view;
 }
 

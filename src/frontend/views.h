@@ -32,5 +32,20 @@ Value expand_dims(Emitter& e, const Value& value, int axis);
 Value flip(Emitter& e, const Value& value, int axis);
 // The view at one position, known to be in range, of an axis.
 Value take(Emitter& e, const Value& value, int axis, Op* position);
+// The same for an interval.
+Value part_of(Emitter& e, const Value& value, int axis, Op* start, Op* extent);
+
+Value reverse_axes(Emitter& e, const Value& value);
+Value move_axes(Emitter& e, const Value& value, const std::vector<int>& sources, const std::vector<int>& places);
+Value squeeze(Emitter& e, const Value& value, const std::optional<std::vector<int>>& axes);
+// An array with new axes in front, if it has fewer.
+Value with_rank(Emitter& e, Value value, size_t rank);
+// np.atleast_1d, 2d and 3d.
+Value at_least(Emitter& e, const Value& value, int rank);
+// A vector that broadcasts along every axis but one.
+Value along(Emitter& e, const Value& vector, int axis, int rank);
+// np.rot90.
+Value rotate(Emitter& e, const Value& value, int quarters, int first, int second);
+Value sliding_windows(Emitter& e, const Value& value, const Ops& window, const std::vector<int>& axes);
 
 }  // namespace tilery::frontend

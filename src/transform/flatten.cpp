@@ -28,11 +28,34 @@ class Flattener : public Rewriter {
     const std::span<Op* const> subscripts = subscripts_of(old);
     const Ops& strides = strides_.at(array_of(old));
     Op* offset = b.index(0);
-    for (size_t axis = 0; axis < subscripts.size(); ++axis)
-      offset = b.add(offset, b.mul(map(subscripts[axis]), strides[axis]));
+    Ops indices = map(subscripts);
+    while (undo_division(indices, strides)) {
+    }
+    for (size_t axis = 0; axis < indices.size(); ++axis) offset = b.add(offset, b.mul(indices[axis], strides[axis]));
     Ops operands = map(std::span(old->operands).first(old->operands.size() - subscripts.size()));
     operands.push_back(offset);
     return b.make(old->kind, old->type, operands, old->attrs);
+  }
+
+  // Where rows of n elements follow without a gap, a[p // n, p % n] is at the offset of a[0, p].
+  bool undo_division(Ops& indices, const Ops& strides) {
+    for (size_t outer = 0; outer < indices.size(); ++outer) {
+      for (const auto& [quotient, rows] : linear_form(indices[outer]).terms) {
+        if (!quotient->is(Kind::FloorDiv)) continue;
+        Op* divisor = quotient->operands[1];
+        for (size_t inner = 0; inner < indices.size(); ++inner) {
+          for (const auto& [rest, columns] : linear_form(indices[inner]).terms) {
+            if (!rest->is(Kind::Mod) || rest->operands != quotient->operands) continue;
+            Op* even = b.eq(b.mul(strides[outer], rows), b.mul(b.mul(strides[inner], columns), divisor));
+            if (!holds(b, b.both(even, b.ne(divisor, b.index(0))))) continue;
+            indices[outer] = b.sub(indices[outer], b.mul(quotient, rows));
+            indices[inner] = b.add(indices[inner], b.mul(b.sub(rest->operands[0], rest), columns));
+            return true;
+          }
+        }
+      }
+    }
+    return false;
   }
 
   Op* without_start(const Op* loop) {

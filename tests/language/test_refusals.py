@@ -97,10 +97,6 @@ def aliases_two_carried_names(x):
         a = b = a * 2
 
 
-def writes_through_a_reshape(x):
-    x.reshape(2, -1)[0, 0] = 1
-
-
 def casts_in_place(x):
     counts = np.zeros(3, int)
     counts += 0.5
@@ -123,7 +119,6 @@ def casts_in_place(x):
         (reads_a_rebound_name_after_a_write, ty.CompileError, "copy"),
         (keeps_a_view_for_the_next_iteration, ty.CompileError, "copy"),
         (aliases_two_carried_names, ty.CompileError, "copy"),
-        (writes_through_a_reshape, ty.CompileError, "copy"),
         (casts_in_place, TypeError, "same_kind"),
         (lambda x: np.sort(x), ty.CompileError, "sort is not supported"),
         (lambda x: x.cumsum(), ty.CompileError, "cumsum"),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilery._trace.flow import Definition
+from tilery._trace.library import SUBSCRIPTED
 from tilery._trace.merging import Merging
 from tilery._trace.scope import Closure, Frame
 from tilery._trace.values import (
@@ -164,6 +165,8 @@ class Expressions(Merging):
     def get_item(self, container: Any, index: Any) -> Any:
         if isinstance(container, Value):
             return self.e.get_item(container, index_items(index))
+        if id(container) in SUBSCRIPTED:
+            return SUBSCRIPTED[id(container)](self, index_items(index))
         if not is_sequence(container) and not isinstance(container, str | range):
             self.refuse(f"{describe_type(container)} cannot be indexed in a kernel; use an array or a tuple")
         if isinstance(index, slice):

@@ -10,6 +10,7 @@ _F = TypeVar("_F", bound=Function)
 # Keyed by id, since a callee need not be hashable. The libraries that own the keys keep them alive.
 FUNCTIONS: dict[int, Function] = {}
 FOLDED: set[int] = set()  # Called while tracing, if every argument is a compile-time value.
+SUBSCRIPTED: dict[int, Function] = {}  # Objects such as np.mgrid, which take the items of a subscript.
 
 METHODS: dict[str, Function] = {}
 PROPERTIES: dict[str, Function] = {}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tilery._trace.expressions import Expressions as Tracer
-from tilery._trace.values import is_array, is_sequence
+from tilery._trace.values import describe_type, is_array, is_sequence
 
 
 def dtype_name(t: Tracer, dtype: Any, default: str | None = None) -> str | None:
@@ -44,13 +44,46 @@ def integer(t: Tracer, given: Any, what: str) -> int:
     return integers(t, [given], what)[0]
 
 
+def axis_or_none(t: Tracer, axis: Any) -> int | None:
+    return None if axis is None else integer(t, axis, "axis")
+
+
+def axes_or_none(t: Tracer, axis: Any) -> list[int] | None:
+    return None if axis is None else integers(t, axis, "axis")
+
+
+def flag(t: Tracer, given: Any, what: str) -> bool:
+    return bool(t.constant(given, what))
+
+
+def text(t: Tracer, given: Any, what: str) -> str:
+    if not isinstance(given, str):
+        t.refuse(f"in a kernel, {what} must be a string, not {describe_type(given)}", "TypeError")
+    return given
+
+
+def pair(t: Tracer, given: Any, what: str) -> list[Any]:
+    if len(parts := t.items(given)) != 2:
+        t.refuse(f"{what} must be a pair", "ValueError")
+    return parts
+
+
+def order_of(t: Tracer, order: Any, allowed: str = "CFAK") -> str:
+    if (letter := text(t, order, "order").upper()) not in tuple(allowed):
+        t.refuse(f"in a kernel, this order must be one of {', '.join(allowed)}", "ValueError")
+    return letter
+
+
 def over(t: Tracer, axis: Any, keepdims: Any) -> tuple[list[int] | None, bool]:
-    return None if axis is None else integers(t, axis, "axis"), bool(t.constant(keepdims, "keepdims"))
+    return axes_or_none(t, axis), flag(t, keepdims, "keepdims")
 
 
-def into(t: Tracer, out: Any, result: Any) -> Any:
+def into(t: Tracer, out: Any, result: Any, where: Any = True) -> Any:
     if out is None:
         return result
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
-    t.e.write_out(t.writable(out), result)
+    if where is True:
+        t.e.write_out(t.writable(out), result)
+    else:
+        t.e.write_out_where(t.writable(out), result, where)
     return out

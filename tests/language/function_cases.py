@@ -1,0 +1,348 @@
+"""A use of every function that a kernel may call, for test_functions.py to compare with NumPy.
+
+Each case takes two matrices of one shape and type. It counts for the functions, methods and attributes that it names.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+
+class Case(NamedTuple):
+    function: Callable
+    kinds: str  # Of the dtypes that it takes: bool, signed, unsigned, float, half and complex.
+    special: bool  # Whether NaN and infinities give one answer, whatever the order of a sum.
+
+
+CASES = {}
+
+
+def case(kinds="biufhc", special=True):
+    def register(function):
+        CASES[function.__name__] = Case(function, kinds, special)
+        return function
+
+    return register
+
+
+# Views.
+
+
+@case()
+def moved_axes(a, b):
+    c = np.expand_dims(a, (0, 2))
+    swapped = a.T, a.mT, a.transpose(1, 0), np.permute_dims(c, (3, 0, 1, 2)), np.swapaxes(c, 1, -1), b.swapaxes(0, 1)
+    return (
+        swapped,
+        np.transpose(a),
+        np.matrix_transpose(c),
+        np.moveaxis(c, (0, 1), (-1, 0)),
+        np.squeeze(c),
+        c.squeeze(2),
+    )
+
+
+@case()
+def flips(a, b):
+    return np.flip(a), np.flip(a, 1), np.flipud(a), np.fliplr(b), np.rot90(a), np.rot90(a, 2), np.rot90(b, -1, (1, 0))
+
+
+@case()
+def more_axes(a, b):
+    wider = np.atleast_1d(a), np.atleast_2d(a.T[0], b), np.atleast_3d(a), np.atleast_3d(a.T[0])
+    return wider, np.broadcast_to(a, (2, *a.shape)), np.broadcast_arrays(a[:, :1], b[:, None])
+
+
+@case()
+def about_arrays(a, b):
+    sizes = a.shape, a.size, a.ndim, a.itemsize, a.nbytes, np.shape(a), np.size(a), np.size(a, 1), np.ndim(a)
+    return sizes, a.dtype, np.result_type(a, 1.5), a[0, 1].item()
+
+
+@case()
+def reshaping(a, b):
+    n, m = a.shape
+    return a.reshape(m, n) + b.T, np.reshape(a, (2, n // 2, m)), a.reshape(m, n, order="F"), a.reshape(1, -1, 1)
+
+
+@case()
+def raveling(a, b):
+    return a.ravel() * np.ravel(b, "F"), a.flatten(), a.flat[3::7], a.T.ravel()
+
+
+@case()
+def diagonals(a, b):
+    views = a.diagonal(), np.diagonal(a, 2), np.diagonal(a[None], -3, 2, 1), np.diag(a, 1), np.diagonal(a, 99)
+    return views, np.diag(b.T[0]), np.diag(b.T[1], -2), np.diagflat(a[:2, :3], 1)
+
+
+@case("iufh")
+def bits_as_another_type(a, b):
+    bits = a.view((np.int8, np.int16, np.int32, None, np.int64)[a.itemsize // 2])
+    return bits, bits >> 1, (bits & -2).view(a.dtype)
+
+
+@case()
+def windows(a, b):
+    return sliding_window_view(a, (2, 3)), sliding_window_view(b, 4, axis=1).max(axis=-1)
+
+
+# Joining.
+
+
+@case()
+def concatenation(a, b):
+    two = np.concatenate([a, b]), np.concatenate((a, b[:, 3:]), axis=-1), np.concat([a, b[1:]], axis=None)
+    return two, np.concatenate([a, b, a[:0], b, a, b[:2]]), np.append(a, 1), np.append(a, b, 0)
+
+
+@case()
+def stacks(a, b):
+    u, v = a.T[0], b.T[1]
+    flat = np.hstack([u, 1, v]), np.vstack([u, v]), np.column_stack([u, a]), np.stack([u, v], axis=1)
+    return flat, np.hstack((a, b)), np.dstack([a, b])
+
+
+@case()
+def blocks(a, b):
+    return np.block([[a, b], [b[:2], a[:2]]]), np.r_[a.T[0], 0, 1, b.T[1]], np.r_[1:5, 7], np.c_[a.T[0], b]
+
+
+@case()
+def splits(a, b):
+    even = np.split(a, 2), np.vsplit(a, 3), np.dsplit(a.T[None], 2), np.unstack(a[:, :2], axis=1)
+    uneven = np.array_split(b, 4, axis=1), np.split(a, [2, -3, 99], axis=1), np.hsplit(a, (4,))
+    return tuple(tuple(parts) for parts in (*even, *uneven))
+
+
+@case()
+def rolls(a, b):
+    return (
+        np.roll(a, 1, axis=1) + np.roll(b, -2, 1),
+        np.roll(a, (1, -100), (0, 1)),
+        np.roll(a, 5),
+        np.roll(b, len(a), 1),
+    )
+
+
+@case()
+def constant_pads(a, b):
+    return np.pad(a, 1), np.pad(b, ((0, 2), (3, 1)), constant_values=((1, 0), (0, 1))), np.pad(a.T[0], (2, 0))
+
+
+@case()
+def other_pads(a, b):
+    return tuple(np.pad(a, (2, 3), mode) for mode in ("edge", "wrap", "reflect", "symmetric"))
+
+
+@case()
+def pads_wider_than_the_array(a, b):
+    return tuple(np.pad(a[:3, :1], (7, 9), mode=mode) for mode in ("wrap", "reflect", "symmetric"))
+
+
+@case()
+def repeats(a, b):
+    repeated = np.repeat(a, 2), a.repeat(3, axis=1), np.repeat(a, len(b), 0)
+    return repeated, np.tile(a, 2), np.tile(b.T[0], (2, 3)), np.kron(a[:3], b[:, :2])
+
+
+@case()
+def takes(a, b):
+    picks = (np.arange(len(a))[:, None] * np.arange(3)) % 7 - 2
+    modes = a.take(picks * 9, 1, mode="wrap"), np.take(b, picks * 9, axis=1, mode="clip")
+    return np.take(a, picks), np.take(a, 2, axis=1), modes, np.take_along_axis(a, picks, axis=1)
+
+
+@case()
+def puts(a, b):
+    np.put_along_axis(a, np.arange(len(a))[:, None] % 5, b[:, :1], axis=1)
+    np.put(a, [7, -1], 1)
+    a.put(np.arange(3) * 2, b[0, :3])
+    np.fill_diagonal(b, a[0, :4])
+    np.fill_diagonal(b[1:], 1)
+
+
+# New arrays.
+
+
+@case()
+def filled(a, b):
+    plain = (
+        np.zeros(a.shape),
+        np.ones((2, 3), a.dtype, order="F"),
+        np.full(len(a), 2.5),
+        np.eye(3, 4, 1),
+        np.identity(2),
+    )
+    like = np.zeros_like(a), np.ones_like(a, np.int8, shape=4), np.full_like(a, 1, order="C")
+    c, d = np.empty(a.shape, a.dtype), np.empty_like(a)
+    c.fill(1)
+    np.copyto(d, b)
+    np.copyto(d, a, where=a != b)
+    return plain, like, c, d
+
+
+@case()
+def conversions(a, b):
+    copies = np.array(a, ndmin=3), np.copy(a), a.copy(), np.array([a.T[0], b.T[0]]), np.asarray([1, 2.5])
+    layouts = np.ascontiguousarray(a), np.asfortranarray(a), np.asanyarray(a, order="C")
+    return copies, layouts, a.astype(bool), np.astype(a, np.complex128)
+
+
+@case("bu")
+def scalar_types(a, b):
+    x = a[0, 0] & True
+    signed = np.int8(x), np.int16(x), np.int32(x), np.int64(x)
+    return (
+        np.bool(x),
+        signed,
+        np.uint8(x),
+        np.uint16(x),
+        np.uint32(x),
+        np.uint64(x),
+        np.float16(x),
+        np.float32(x),
+        np.float64(x),
+    )
+
+
+@case("f", special=False)
+def ranges(a, b):
+    n = len(a)
+    even = np.arange(n), np.arange(0.5, n, 0.75), np.linspace(0, 2, n), np.linspace(1, 2, n + 1, False, retstep=True)
+    return (
+        even,
+        np.logspace(0, 2, n),
+        np.logspace(1, 3, n, base=2),
+        np.geomspace(1, 50, n),
+        np.geomspace(-2, -9, n, False),
+    )
+
+
+@case()
+def triangles(a, b):
+    return (
+        np.triu(a),
+        np.tril(b, -2),
+        np.triu(a[None], 3),
+        np.tril(a.T[0]),
+        np.tri(len(a), 4, 1),
+        a[np.diag_indices(len(a))],
+    )
+
+
+@case()
+def grids(a, b):
+    n, m = a.shape
+    meshes = np.meshgrid(a.T[0], b.T[1, :4]), np.meshgrid(a.T[0], b.T[1], [1, 2], indexing="ij", sparse=True)
+    return meshes, np.mgrid[:n, 1:m:2], np.ogrid[0:1:5j, :m], np.mgrid[2:9], np.indices(a.shape)
+
+
+@case()
+def from_indices(a, b):
+    places = np.unravel_index(np.arange(a.size)[::5], a.shape)
+    back = np.ravel_multi_index(places, a.shape, order="F"), np.ravel_multi_index((7, -1), (3, 4), mode="wrap")
+    return places, back, a[np.ix_([0, 2], np.arange(3))], np.fromfunction(lambda i, j: i - 2 * j, a.shape)
+
+
+@case("f", special=False)
+def window_functions(a, b):
+    return np.hanning(len(a)), np.hamming(len(a) + 1), np.blackman(len(a)), np.bartlett(len(a) + 1), np.hanning(1)
+
+
+# Products.
+
+
+@case(special=False)
+def matrix_products(a, b):
+    return np.matmul(a, b.T), np.dot(a.T, b), a.dot(b.T[:, :3]), np.outer(a.T[0], b[:2]), np.trace(a), a.trace(1)
+
+
+@case(special=False)
+def vector_products(a, b):
+    ones = np.ones(a.shape[1], a.dtype)
+    return (
+        np.inner(a, b),
+        np.vdot(a, b),
+        np.vecdot(a, b),
+        np.vecdot(a, b, axis=0),
+        np.matvec(a, ones),
+        np.vecmat(b.T[0], a),
+    )
+
+
+@case(special=False)
+def einsum_of_one(a, b):
+    square = a[:, : len(a)]
+    diagonal = np.einsum("ii", square), np.einsum("ii->i", square)
+    return diagonal, np.einsum("ji", a), np.einsum("ij->", a), np.einsum("...j->...", a), np.einsum("i...", a)
+
+
+@case(special=False)
+def einsum_of_two(a, b):
+    products = np.einsum("ik,jk", a, b), np.einsum("ki, kj -> ji", a, b), np.einsum("i,j", a.T[0], b.T[1])
+    return (
+        products,
+        np.einsum("ij,ij->i", a, b),
+        np.einsum("ij,ij", a, b),
+        np.einsum("ij,kl->il", a, b),
+        np.einsum("ij,ij->ij", a[:, :1], b),
+    )
+
+
+@case("biufc", special=False)
+def einsum_of_stacks(a, b):
+    x, y = (each.reshape(2, len(a) // 2, a.shape[1]) for each in (a, b))
+    several = np.einsum("ik,jk,jl->il", a, b, a, optimize=True)
+    return np.einsum("...ik,...jk", x, y), np.einsum("abk,cdk->cadb", x, y), np.einsum("abi,abj->ij", x, y), several
+
+
+@case("biufc", special=False)
+def chains_of_products(a, b):
+    square = a[:, : len(a)]
+    powers = np.linalg.matrix_power(square, 3), np.linalg.matrix_power(square, 0)
+    return np.tensordot(a, b), np.tensordot(a, b[None], (0, 1)), np.linalg.multi_dot([a, b.T, a.T[0]]), powers
+
+
+# Calculus.
+
+
+@case()
+def differences(a, b):
+    return np.diff(a), np.diff(a, 2, axis=0), np.diff(a, prepend=b[:, :2]), np.diff(a, axis=0, append=True)
+
+
+@case("ifc", special=False)
+def gradients(a, b):
+    places = np.arange(a.shape[1]) ** 1.5
+    uneven = np.gradient(a, places, axis=1), np.gradient(b, places, axis=-1, edge_order=2)
+    return np.gradient(a), np.gradient(a, 0.5, 3, edge_order=2), uneven
+
+
+@case("iufc", special=False)
+def integrals(a, b):
+    return np.trapezoid(a), np.trapezoid(a, dx=0.25, axis=0), np.trapezoid(a, b), np.trapezoid(a, b.T[0], axis=0)
+
+
+@case(special=False)
+def convolutions(a, b):
+    return tuple(np.convolve(a.T[0], b.T[1, :4], mode) for mode in ("full", "same", "valid")), np.convolve(
+        b[0, :3], a[1]
+    )
+
+
+@case(special=False)
+def correlations(a, b):
+    return np.correlate(a[0], b[1], "full"), np.correlate(a.T[0], b.ravel(), "same"), np.correlate(a.ravel(), b[0])
+
+
+@case("iufc", special=False)
+def polynomials(a, b):
+    return (
+        np.polyval([2, -1.5, 3], a),
+        np.polyval(b.T[0, :3], a),
+        np.vander(a.T[0], 4),
+        np.vander(b.T[0, :3], increasing=True),
+    )
