@@ -1,6 +1,7 @@
 // The automatic schedule for loops that the user wrote, from the same primitives as the user's own.
 #include <algorithm>
 
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -13,7 +14,7 @@ using namespace ir;
 namespace {
 
 constexpr int kMostRearrangements = 16;  // Each rewrites the whole function.
-constexpr int64_t kRowsInAWave = 8;      // Enough independent chains to hide the latency of one.
+constexpr int64_t kRowsInAWave = 8;
 
 Ops loops_of(const Function& function) {
   Ops loops;
@@ -113,7 +114,12 @@ class LoopArranger {
     }
     // The sweep retracts these two remarks if the dependences refuse.
     remark(*function_.context, Verdict::Rearranged, nest[1], "interchanged with the loop around it");
-    return wanted ? swapped(function_, nest) : std::nullopt;
+    std::optional<Function> result = wanted ? swapped(function_, nest) : std::nullopt;
+    if (wanted && !result) return std::nullopt;
+    const char* reason =
+        wanted ? "the other order suits the target better" : "the other order jumps no less through memory";
+    if (choose(*function_.context, nest[1], "interchange", wanted ? 1 : 0, {0, 1}, reason) == 0) return std::nullopt;
+    return wanted ? std::move(result) : swapped(function_, nest);
   }
 
   // Where each element depends on its neighbours in both directions, those along a diagonal do not depend on each
@@ -130,7 +136,7 @@ class LoopArranger {
     remark(*function_.context, Verdict::Rearranged, nest[1],
            "skewed to run in diagonal waves with the loop around it, which now runs along a wave");
     const Function banded =
-        target_.is_device() ? Rewriter(function_).run() : schedule::split(function_, nest[0], kRowsInAWave);
+        target_.is_device() ? Rewriter(function_).run() : schedule::split(function_, nest[0], rows_in_a_wave(nest[0]));
     const size_t at = number + (target_.is_device() ? 0 : 1);
     for (const int64_t lag : {1, 2}) {
       const Ops loops = loops_of(banded);
@@ -139,6 +145,11 @@ class LoopArranger {
       if (std::optional<Function> waves = swapped(skewed, {skewed_loops[at], skewed_loops[at + 1]})) return waves;
     }
     return std::nullopt;
+  }
+
+  int64_t rows_in_a_wave(const Op* rows) const {
+    return choose(*function_.context, rows, "wave_rows", kRowsInAWave, {2, 4, 16},
+                  "enough independent chains to hide the latency of one");
   }
 
   const Target& target_;

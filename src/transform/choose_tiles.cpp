@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/fusion_plan.h"
 #include "transform/loops.h"
@@ -47,14 +48,15 @@ class TileChooser : public Rewriter {
     if (old->is(Kind::Update) && whole_ && !in_parallel_loop()) return copy(old, {.combiner = old->attrs.combiner});
     if (!is_tile(old)) return copy(old);
     Op* extent = map(old->operands[0]);
-    if (whole_ || (allow_whole_ && tiles_open_ == 0 && can_be_whole(old))) {
+    if (whole_ || (allow_whole_ && tiles_open_ == 0 && can_be_whole(old) &&
+                   choose_whether(b, old, "whole_tile", true, "whole-array operations are tiled for the target"))) {
       remark(b, Verdict::Tiled, old, "one tile covers it, and the whole-array operations are tiled for the target");
       const bool outer = std::exchange(whole_, true);
       if (b.decide(b.lt(b.index(0), extent))) inline_block(old->body(), {b.index(0), extent});
       whole_ = outer;
       return nullptr;
     }
-    const int64_t size = old->attrs.count > 0 ? old->attrs.count : default_size(old);
+    const int64_t size = old->attrs.count > 0 ? old->attrs.count : chosen_size(old);
     remark(b, Verdict::Tiled, old, "tiles of {}{}", size, old->attrs.count > 0 ? ", as pinned" : "");
     ++tiles_open_;
     const auto one_tile = [&](Op* tile) {
@@ -71,6 +73,12 @@ class TileChooser : public Rewriter {
     }
     --tiles_open_;
     return nullptr;
+  }
+
+  int64_t chosen_size(const Op* tile) const {
+    const int64_t size = default_size(tile);
+    return choose(b, tile, "tile_size", size, doublings(size / 4, size * 8),
+                  "a tile's largest array has some thousands of elements");
   }
 
   bool in_parallel_loop() const {
@@ -114,9 +122,11 @@ bool has_large_temporary(const Function& function) {
 
 Function choose_tiles(const Function& function, const Target& target) {
   const Tentative attempt(*function.context);
+  const size_t choices = function.context->choices.size();
   Function whole = TileChooser(function, true).run();
   if (!any_op(function.body(), is_tile) || !has_large_temporary(promote_arrays(whole, target))) return whole;
   attempt.retract();
+  function.context->choices.resize(choices);
   return TileChooser(function, false).run();
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/varying.h"
+#include "ir/choices.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
 #include "transform/lane_choice.h"
@@ -145,15 +146,24 @@ void DeviceKernel::plan_team(const Ops& statements) {
     needs_whole_group_ |= !loop->operands[0]->invariant();
     longest = b.max(longest, size);
   }
-  const int64_t per_thread =
-      by_schedule ? 1
-      : register_rows_.empty()
-          ? 4 * static_cast<int64_t>(width_)
-          : std::clamp<int64_t>(4 * static_cast<int64_t>(width_), kRowElementsPerThread / 2, kRowElementsPerThread);
+  int64_t per_thread = by_schedule              ? 1
+                       : register_rows_.empty() ? 4 * static_cast<int64_t>(width_)
+                                                : std::clamp<int64_t>(4 * static_cast<int64_t>(width_),
+                                                                      kRowElementsPerThread / 2, kRowElementsPerThread);
+  if (!by_schedule) {
+    const int64_t limit = register_rows_.empty() ? 8 * per_thread : kRowElementsPerThread;
+    per_thread = choose(b, shared_loops_[0], "team_elements_per_thread", per_thread, doublings(width_, limit),
+                        "each thread has several full accesses in flight");
+  }
   const int most = register_rows_.empty() ? std::min(target_.max_group, 2 * kUsualGroup) : target_.max_group;
   team_ = std::min(most, needs_whole_group_ || target_.warp == 1 ? kWarpLanes : 8);
   while (team_ < most && b.decide(b.lt(b.index(team_ * per_thread), longest))) team_ *= 2;
-  threads_ = needs_whole_group_ || team_ > target_.warp ? team_ : kGroupOfSmallTeams;
+  threads_ = team_;
+  if (!needs_whole_group_ && team_ <= target_.warp) {
+    threads_ =
+        static_cast<int>(choose(b, shared_loops_[0], "threads_per_group", kGroupOfSmallTeams,
+                                doublings(kWarpLanes, target_.max_group), "small teams share a group", Rounding::Same));
+  }
   per_thread_ = false;
 }
 
@@ -187,6 +197,21 @@ void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
   b.end();
 }
 
+int DeviceKernel::threads_per_group(const Op* loop) const {
+  const int usual = std::min(target_.max_group, has_scratch_ ? 2 * kWarpLanes : kUsualGroup);
+  return static_cast<int>(choose(
+      b, loop, "threads_per_group", usual, doublings(kWarpLanes, target_.max_group),
+      has_scratch_ ? "each thread needs scratch memory" : "several groups share a multiprocessor", Rounding::Same));
+}
+
+int DeviceKernel::elements_per_thread(const Nest& nest) const {
+  const int widest = vector_width(nest);
+  if (widest == 1) return 1;
+  const bool few = holds(b, b.lt(b.product(rewriter_.map(nest.extents())), b.index(kWorthVectors)));
+  return static_cast<int>(choose(b, nest.innermost(), "elements_per_thread", few ? 1 : widest, doublings(1, widest),
+                                 few ? "there are too few elements to fill the device" : "they make one full access"));
+}
+
 void DeviceKernel::run_nest(Op* loop) {
   const Nest nest(loop);
   on_groups_ = loop->flag(kOnGroups);
@@ -211,10 +236,8 @@ void DeviceKernel::run_nest(Op* loop) {
   shared_bytes_ = 0;
   int length = 1;
   if (team_ == 1) {
-    threads_ = std::min(target_.max_group, has_scratch_ ? 2 * kWarpLanes : kUsualGroup);
-    if (on_groups_) threads_ = 1;
-    length = mapping_of(loop) != 0 ? 1 : vector_width(nest);
-    if (length > 1 && holds(b, b.lt(b.product(rewriter_.map(nest.extents())), b.index(kWorthVectors)))) length = 1;
+    threads_ = on_groups_ ? 1 : threads_per_group(loop);
+    length = mapping_of(loop) != 0 ? 1 : elements_per_thread(nest);
   }
   Pieces pieces(rewriter_, nest, length);
   if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), length)) pieces.assume_whole();

@@ -37,6 +37,8 @@ class DeviceKernel {
   void find_register_rows();
   void find_shared_arrays();
   int vector_width(const Nest& nest) const;
+  int threads_per_group(const ir::Op* loop) const;
+  int elements_per_thread(const Nest& nest) const;
   int64_t granule() const;
   int64_t steps_for(ir::Op* pieces);
   bool fits(const ir::Op* array, bool per_thread) const;

@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "analysis/varying.h"
+#include "ir/choices.h"
 #include "transform/lane_choice.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -65,6 +66,7 @@ class RowPrefetcher : public Rewriter {
   // Has each pass fetch an equal share of what `reader` will read in the next row.
   void fetch(const Op* rows, const Op* reader, const Ops& passes) {
     const analysis::Varying varying(reader);
+    std::optional<int64_t> rows_ahead;
     for (const Op* op : reader->body().ops) {
       if (!op->is(Kind::Load) || !is_memory_access(op) || inside(array_of(op), rows->body()) ||
           varying.stride(offset_of(op)) != 1)
@@ -75,10 +77,15 @@ class RowPrefetcher : public Rewriter {
       Op* stride = stride_along(*this, offset_of(op), rows->body().args[0]);
       if (stride && !is_constant(stride, 0) &&
           std::ranges::all_of(linear_form(offset_of(op)).terms, computed_outside)) {
+        if (!rows_ahead) {
+          rows_ahead =
+              choose(b, reader, "prefetch_rows", 1, {0, 2}, "memory would be idle between rows", Rounding::Same);
+        }
+        if (*rows_ahead == 0) return;
         const int64_t count = std::ssize(passes);
         for (int64_t pass = 0; pass < count; ++pass) {
           Op* share = pass == 0 ? b.index(0) : b.floor_div(b.mul(map(reader->operands[0]), pass), count);
-          streams_[passes[pass]].push_back({op, b.add(stride, share), count});
+          streams_[passes[pass]].push_back({op, b.add(b.mul(stride, *rows_ahead), share), count});
         }
       }
     }

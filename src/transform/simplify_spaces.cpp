@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/indexer.h"
 #include "transform/loops.h"
@@ -151,6 +152,8 @@ class SpaceSimplifier : public Rewriter {
       }
     }
     if (std::ranges::all_of(has_constant_stride, [](const auto& entry) { return entry.second; })) return false;
+    if (!choose_whether(b, kept.axes[0], "sort_axes_at_launch", true, "an array has no axis of constant stride"))
+      return false;
     for (const IterationSpace& space : spaces) {
       Ops shape;
       for (const Op* axis : space.axes) shape.push_back(map(axis->operands[0]));

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/varying.h"
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -42,7 +43,11 @@ class LookupUnroller : public Rewriter {
   Op* rewrite(Op* old) override {
     if (looking_up_ && is_wrapping_check(old) && old->operands[0]->operands[0]->parent == old->parent)
       return check_before_wrapping(old);
-    if (!old->is(Kind::For) || old->attrs.mode != Mode::Lanes || !only_looks_up(old) || !tables_are_cached(old))
+    if (!old->is(Kind::For) || old->attrs.mode != Mode::Lanes || !only_looks_up(old)) return copy(old);
+    const bool cached = tables_are_cached(old);
+    if (!choose_whether(b, old, "scalar_lookups", cached,
+                        cached ? "the tables are in the cache" : "a gather keeps more misses in flight",
+                        Rounding::Same))
       return copy(old);
     remark(b, Verdict::Scalar, old, "it only looks values up, and scalar loads hide their checks");
     Op* extent = b.max(map(old->operands[0]), b.index(0));

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/choices.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
 #include "transform/lane_body.h"
@@ -47,9 +48,9 @@ class Vectoriser : public Rewriter {
   void vectorise(const Op* old) {
     LaneLoop loop(old, target_);
     const auto lanes = static_cast<int>(old->attrs.count);
-    const int wide = lanes * interleaving(loop);
-    const bool masks = can_mask(loop);
     accumulators_ = accumulators_of(old);
+    const int wide = lanes * vectors_per_step(loop);
+    const bool masks = can_mask(loop) && choose_whether(b, old, "masked_tail", true, "one step ends the loop");
     Op* extent = b.max(map(old->operands[0]), b.index(0));
     Op* head = old->flag(kStreaming) && wide == lanes ? b.min(extent, choose_streams(loop, lanes)) : b.index(0);
     Op* steps = b.floor_div(b.sub(extent, head), wide);
@@ -115,9 +116,21 @@ class Vectoriser : public Rewriter {
     return sums;
   }
 
+  int vectors_per_step(const LaneLoop& loop) const {
+    if (target_.is_device()) return 1;
+    const int modelled = interleaving(loop);
+    const int64_t most = std::min<int64_t>(8, loop.op->operands[0]->range.high / loop.op->attrs.count);
+    // It moves the start of the tail, where a library may be called for one element at a time.
+    const bool rounds =
+        !accumulators_.empty() || any_op(loop.op->body(), [](const Op* op) { return op->has(kCallsLibrary); });
+    return static_cast<int>(choose(b, loop.op, "vectors_per_step", modelled, doublings(1, most),
+                                   modelled > 1 ? "so many chains of dependent operations overlap"
+                                                : "no short chain of dependent operations holds it back",
+                                   rounds ? Rounding::MayDiffer : Rounding::Same));
+  }
+
   // How many vectors to take per step, so that chains of dependent additions overlap.
   int interleaving(const LaneLoop& loop) const {
-    if (target_.is_device()) return 1;
     int64_t cost = 0;
     int64_t chains = 0;
     walk(loop.op->body(), [&](const Op* op) {
