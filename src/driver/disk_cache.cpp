@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "driver/file.h"
+
 namespace tilery::driver {
 namespace {
 
@@ -27,21 +29,6 @@ struct Header {
   uint64_t checksum;  // Of all that follows it.
   XXH128_hash_t key;
   uint64_t object_bytes;
-};
-
-class File {
- public:
-  explicit File(int descriptor) : descriptor_(descriptor) {}
-  ~File() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-
-  int get() const { return descriptor_; }
-
- private:
-  int descriptor_;
 };
 
 XXH128_hash_t hash_of(std::string_view key) { return XXH3_128bits(key.data(), key.size()); }
