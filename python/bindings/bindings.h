@@ -15,6 +15,7 @@ void bind_device_array(nb::module_& module);
 void bind_dispatcher(nb::module_& module);
 void bind_compilation(nb::module_& module);
 void bind_inspection(nb::module_& module);
+void bind_tuning(nb::module_& module);
 void bind_frontend(nb::module_& module);
 
 // Turns the exception being handled into Python's, where nanobind is not there to.

@@ -12,6 +12,7 @@
 #include "signature.h"
 #include "traced_call.h"
 #include "transform/pipeline.h"
+#include "tuning.h"
 
 namespace tilery::python {
 namespace {
@@ -58,6 +59,8 @@ class Compilation {
     config["vector_bytes"] = target_.vector_bytes;
     config["reorder"] = lane_.context->reorder;
     config["threads_per_group"] = nb::tuple(groups);
+    config["choices"] = choices_of(*lane_.context);
+    config["ignored"] = ignored_preferences(*lane_.context);
     return config;
   }
 
@@ -91,15 +94,15 @@ class Compilation {
 };
 
 Compilation compile(nb::handle trace, const nb::tuple& bound, const std::optional<std::string>& target,
-                    const std::optional<std::string>& option) {
-  const TracedCall call = trace_call(trace, bound, target, option);
+                    const std::optional<std::string>& option, driver::Tunings& tunings) {
+  const TracedCall call = trace_call(trace, bound, target, option, &tunings);
   return {call.function(), call.target};
 }
 
 }  // namespace
 
 TracedCall trace_call(nb::handle trace, const nb::tuple& bound, const std::optional<std::string>& target,
-                      const std::optional<std::string>& option) {
+                      const std::optional<std::string>& option, driver::Tunings* tunings) {
   std::vector<PyObject*> objects;
   for (const nb::handle value : bound) objects.push_back(value.ptr());
   Arguments values;
@@ -109,14 +112,21 @@ TracedCall trace_call(nb::handle trace, const nb::tuple& bound, const std::optio
   const auto& function = nb::cast<const ir::Function&>(traced.attr("program"));
   share_package_folders();
 
+  const auto with_tunings = [&](TracedCall call) {
+    if (tunings)
+      driver::prefer(function, tunings->select(occasion_of(function, call.target, values.key())).preferences);
+    return call;
+  };
+
   const std::string name = target.value_or(option.value_or(""));
-  if (!name.empty() && name != "cuda" && (target || name != "opencl")) return {traced, target_named(name)};
+  if (!name.empty() && name != "cuda" && (target || name != "opencl"))
+    return with_tunings({traced, target_named(name)});
   objects.clear();
   for (const nb::handle array : traced.attr("captured")) objects.push_back(array.ptr());
   values.append(objects);
   const Placement placement = place(values.leaves(), objects.size(), "", *function.context);
   const driver::Machine machine = driver::machine_named(target_for(placement, name), std::max(placement.device, 0));
-  return {traced, machine.target, machine.target.backend == Backend::Cuda ? machine.device : -1};
+  return with_tunings({traced, machine.target, machine.target.backend == Backend::Cuda ? machine.device : -1});
 }
 
 void bind_compilation(nb::module_& module) {
@@ -126,12 +136,12 @@ void bind_compilation(nb::module_& module) {
       .def_prop_ro("assembly", &Compilation::assembly, "PTX for CUDA; otherwise the assembly of what runs on the CPU.")
       .def_prop_ro("binary", &Compilation::binary,
                    "A cubin for CUDA; otherwise the object file of what runs on the CPU.")
-      .def_prop_ro("config", &Compilation::config, "The target and the options that it was compiled with.")
+      .def_prop_ro("config", &Compilation::config, "The target, options and choices that it was compiled with.")
       .def_prop_ro("pass_seconds", &Compilation::pass_seconds, "The time that each pass took, in their order.")
       .def("ir", &Compilation::ir, nb::arg("stage") = "lane",
            "The IR at stage 'tensor', 'loop', 'flat' or 'lane', or after the pass of this name.");
-  module.def("compile", compile, nb::arg("trace"), nb::arg("bound"), nb::arg("target").none(),
-             nb::arg("option").none());
+  module.def("compile", compile, nb::arg("trace"), nb::arg("bound"), nb::arg("target").none(), nb::arg("option").none(),
+             nb::arg("tunings"));
 }
 
 }  // namespace tilery::python

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "tuning.h"
 #include "variant.h"
 
 namespace tilery::python {
@@ -41,12 +42,15 @@ class FrameLease {
 
 class Dispatcher {
  public:
-  Dispatcher(nb::handle signature, nb::handle trace, nb::handle interpreter, Options options)
+  Dispatcher(nb::handle signature, nb::handle trace, nb::handle interpreter, nb::handle tunings, Options options)
       : signature_(nb::borrow(signature)),
         trace_(nb::borrow(trace)),
         interpreter_(nb::borrow(interpreter)),
+        tunings_(nb::borrow(tunings)),
         parameters_(signature),
-        options_(std::move(options)) {}
+        options_(std::move(options)) {
+    options_.tunings = &nb::cast<driver::Tunings&>(tunings);
+  }
 
   nb::object call(Objects arguments, PyObject* keywords) {
     if (!interpreter_.is_none()) {
@@ -71,6 +75,20 @@ class Dispatcher {
     return compile_and_run(bound, frame);
   }
 
+  std::pair<driver::Config, driver::Tuned> tune(const nb::tuple& arguments, const driver::TuneOptions& options) {
+    const FrameLease lease;
+    Frame& frame = *lease;
+    frame.bound.clear();
+    for (const nb::handle value : arguments) frame.bound.push_back(value.ptr());
+    frame.values.read(frame.bound);
+    const nb::object traced = trace(frame.bound, frame);
+    auto outcome = Variant(traced, frame.values, options_).tune(traced, frame, *options_.tunings, options);
+    Variants kept = *variants_;
+    std::erase_if(kept, [&](const auto& variant) { return variant->key() == frame.values.key(); });
+    variants_ = std::make_shared<const Variants>(std::move(kept));
+    return outcome;
+  }
+
   size_t variant_count() const { return variants_->size(); }
 
   int traverse(visitproc visit, void* arg) const {
@@ -84,13 +102,17 @@ class Dispatcher {
  private:
   using Variants = std::vector<std::shared_ptr<const Variant>>;
 
-  nb::object compile_and_run(Objects bound, Frame& frame) {
+  nb::object trace(Objects bound, const Frame& frame) const {
     for (PyObject* constant : frame.values.key().constants) check_constant(constant);
     nb::list values;
     for (PyObject* value : bound) values.append(nb::handle(value));
     const nb::tuple arguments(values);
-    const nb::object traced =
-        checked(parking_at_exit([&] { return PyObject_CallFunctionObjArgs(trace_.ptr(), arguments.ptr(), nullptr); }));
+    return checked(
+        parking_at_exit([&] { return PyObject_CallFunctionObjArgs(trace_.ptr(), arguments.ptr(), nullptr); }));
+  }
+
+  nb::object compile_and_run(Objects bound, Frame& frame) {
+    const nb::object traced = trace(bound, frame);
     const auto variant = std::make_shared<const Variant>(traced, frame.values, options_);
     keep(variant);
     nb::object result = variant->run(frame);
@@ -112,6 +134,7 @@ class Dispatcher {
   nb::object signature_;
   nb::object trace_;
   nb::object interpreter_;
+  nb::object tunings_;
   Parameters parameters_;
   Options options_;
   // Replaced, never changed, since a call that has released the GIL may be walking it. Newest first.
@@ -146,14 +169,16 @@ int initialise(PyObject* self, PyObject* arguments, PyObject* /*keywords*/) {
   PyObject* signature = nullptr;
   PyObject* trace = nullptr;
   PyObject* interpreter = nullptr;
+  PyObject* tunings = nullptr;
   const char* target = nullptr;
   int defers_checks = 0;
-  if (!PyArg_ParseTuple(arguments, "OOOzp", &signature, &trace, &interpreter, &target, &defers_checks)) return -1;
+  if (!PyArg_ParseTuple(arguments, "OOOOzp", &signature, &trace, &interpreter, &tunings, &target, &defers_checks))
+    return -1;
   try {
     expect(!instance(self).dispatcher, "a kernel is initialised twice");
     const Options options{target ? target : "", defers_checks != 0};
     if (target && options.target != "cuda") target_named(target);  // An unknown name is reported where it is written.
-    instance(self).dispatcher = new Dispatcher(signature, trace, interpreter, options);
+    instance(self).dispatcher = new Dispatcher(signature, trace, interpreter, tunings, options);
     instance(self).vectorcall = call;
 #if PY_VERSION_HEX < 0x030c0000
     // Classes written in Python do not inherit vectorcall before 3.12.
@@ -189,6 +214,12 @@ PyObject* variant_count(PyObject* self, void* /*closure*/) {
 }
 
 }  // namespace
+
+std::pair<driver::Config, driver::Tuned> tune(nb::handle kernel, const nb::tuple& bound,
+                                              const driver::TuneOptions& options) {
+  expect(nb::isinstance(kernel, nb::module_::import_("tilery._core").attr("Dispatcher")), "only a kernel can be tuned");
+  return dispatcher_of(kernel.ptr()).tune(bound, options);
+}
 
 void bind_dispatcher(nb::module_& module) {
   static PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Instance, vectorcall), READONLY}, {}};

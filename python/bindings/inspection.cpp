@@ -9,6 +9,7 @@
 #include "inspect/accesses.h"
 #include "inspect/explain.h"
 #include "traced_call.h"
+#include "tuning.h"
 
 namespace tilery::python {
 namespace {
@@ -37,7 +38,7 @@ nb::tuple from_array(const inspect::ArrayAccesses& array) {
 }
 
 nb::dict accesses(nb::handle trace, const nb::tuple& bound) {
-  const TracedCall call = trace_call(trace, bound, "cpu", std::nullopt);
+  const TracedCall call = trace_call(trace, bound, "cpu", std::nullopt, nullptr);
   const inspect::Accesses found = inspect::accesses_of(call.function());
   nb::dict facts;
   facts["arrays"] = list_of(found.arrays, from_array);
@@ -51,14 +52,16 @@ nb::dict accesses(nb::handle trace, const nb::tuple& bound) {
 }
 
 nb::dict explain(nb::handle trace, const nb::tuple& bound, const std::optional<std::string>& target,
-                 const std::optional<std::string>& option) {
-  const TracedCall call = trace_call(trace, bound, target, option);
+                 const std::optional<std::string>& option, driver::Tunings& tunings) {
+  const TracedCall call = trace_call(trace, bound, target, option, &tunings);
   const inspect::Explanation found = inspect::explain(call.function(), call.target);
   nb::dict facts;
   facts["remarks"] = list_of(found.remarks, [](const ir::Remark& remark) {
     return nb::make_tuple(from_source(*remark.source), ir::kVerdictNames[static_cast<int>(remark.verdict)],
                           remark.subject, remark.text);
   });
+  facts["choices"] = choices_of(*call.function().context);
+  facts["ignored"] = ignored_preferences(*call.function().context);
   facts["verdicts"] = list_of(ir::kVerdictNames, std::identity());
   facts["traffic"] = list_of(found.traffic, [](const inspect::ArrayTraffic& array) {
     return nb::make_tuple(array.name, array.temporary, array.footprint, array.read, array.written, array.exact);
@@ -88,8 +91,8 @@ void bind_inspection(nb::module_& module) {
                        [](const inspect::Span& span) { return nb::make_tuple(span.first, span.last, span.step); });
       });
   module.def("accesses", accesses);
-  module.def("explain", explain, nb::arg("trace"), nb::arg("bound"), nb::arg("target").none(),
-             nb::arg("option").none());
+  module.def("explain", explain, nb::arg("trace"), nb::arg("bound"), nb::arg("target").none(), nb::arg("option").none(),
+             nb::arg("tunings"));
 }
 
 }  // namespace tilery::python

@@ -11,5 +11,6 @@ NB_MODULE(_core, module) {
   bind_dispatcher(module);
   bind_compilation(module);
   bind_inspection(module);
+  bind_tuning(module);
   bind_frontend(module);
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bindings.h"
+#include "driver/tuning/tunings.h"
 #include "ir/ir.h"
 #include "target/target.h"
 
@@ -19,8 +20,8 @@ struct TracedCall {
 };
 
 // `target` is the caller's choice and `option` the kernel's. A named target needs no device; otherwise it is the one
-// that the call would run on.
+// that the call would run on. The function is lowered with what `tunings` has for the call, unless that is null.
 TracedCall trace_call(nb::handle trace, const nb::tuple& bound, const std::optional<std::string>& target,
-                      const std::optional<std::string>& option);
+                      const std::optional<std::string>& option, driver::Tunings* tunings);
 
 }  // namespace tilery::python

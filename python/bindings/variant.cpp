@@ -7,6 +7,7 @@
 
 #include "torch_tensors.h"
 #include "transform/pipeline.h"
+#include "tuning.h"
 
 namespace tilery::python {
 namespace {
@@ -69,10 +70,12 @@ Variant::Variant(nb::handle traced, Arguments& values, const Options& options)
       at_definition(context, [&] { return place(values.leaves(), captured_.size(), options.target, context); });
   read_operands(values.leaves(), function);
   if (placement_.device != kCpu) share_package_folders();
-  const driver::Machine machine = at_definition(
+  machine_ = at_definition(
       context, [&] { return driver::machine_named(target_for(placement_, options.target), placement_.device); });
-  const ir::Function lane_stage = transform::lower(function, machine.target);
-  executable_ = at_definition(context, [&] { return std::make_unique<driver::Executable>(lane_stage, machine); });
+  selection_ = options.tunings->select(occasion_of(function, machine_.target, key_));
+  driver::prefer(function, selection_.preferences);
+  const ir::Function lane_stage = transform::lower(function, machine_.target);
+  executable_ = at_definition(context, [&] { return std::make_unique<driver::Executable>(lane_stage, machine_); });
 }
 
 void Variant::read_operands(std::span<const Leaf> leaves, const ir::Function& function) {
@@ -139,6 +142,7 @@ void Variant::mark_written(std::span<const Leaf> leaves) const {
 nb::object Variant::run(Frame& frame) const {
   if (!accepts(frame.values)) return {};
   prepare(frame);
+  if (!selection_.serves(frame.arguments)) return {};
   if (!brevity_.holds_for(frame)) frame.release_gil();
   bool served = false;
   try {
@@ -152,6 +156,29 @@ nb::object Variant::run(Frame& frame) const {
   if (!served) return {};
   mark_written(frame.values.leaves());
   return frame.outputs_.build(frame.result_storage_, frame.values.leaves());
+}
+
+std::pair<driver::Config, driver::Tuned> Variant::tune(nb::handle traced, Frame& frame, driver::Tunings& tunings,
+                                                       driver::TuneOptions options) const {
+  const ir::Function& function = program_of(traced);
+  prepare(frame);
+  options.earlier = selection_.preferences;
+  options.report = [&, report = options.report](const driver::Progress& progress) {
+    frame.retake_gil();
+    const bool goes_on = report(progress);
+    frame.release_gil();
+    return goes_on;
+  };
+  driver::Tuned tuned;
+  frame.release_gil();
+  try {
+    tuned = driver::tune(function, machine_, frame, options);
+  } catch (const std::exception&) {
+    frame.retake_gil();
+    throw;
+  }
+  frame.retake_gil();
+  return {tunings.remember(occasion_of(function, machine_.target, key_), tuned.search.best), std::move(tuned)};
 }
 
 }  // namespace tilery::python

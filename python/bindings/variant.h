@@ -4,6 +4,8 @@
 #include "dependencies.h"
 #include "driver/brevity.h"
 #include "driver/compile.h"
+#include "driver/tuning/tune.h"
+#include "driver/tuning/tunings.h"
 #include "results.h"
 #include "signature.h"
 
@@ -38,6 +40,7 @@ class Frame final : public runtime::Caller {
 struct Options {
   std::string target;  // Empty for wherever the arrays are.
   bool defers_checks = false;
+  driver::Tunings* tunings = nullptr;
 };
 
 class Variant {
@@ -50,6 +53,10 @@ class Variant {
 
   // The result of a call with this key, or null if this variant does not serve it.
   nb::object run(Frame& frame) const;
+
+  // Searches for better choices for the call that this was compiled for, and has the kernel's tunings remember them.
+  std::pair<driver::Config, driver::Tuned> tune(nb::handle traced, Frame& frame, driver::Tunings& tunings,
+                                                driver::TuneOptions options) const;
 
   // A list of every object that this keeps alive, for the garbage collector.
   nb::handle references() const { return references_; }
@@ -69,6 +76,8 @@ class Variant {
   std::vector<runtime::Operand> operands_;
   std::vector<size_t> written_;
   Placement placement_;
+  driver::Machine machine_;
+  driver::Selection selection_;
   bool defers_checks_;
   driver::Brevity brevity_;
   std::unique_ptr<driver::Executable> executable_;

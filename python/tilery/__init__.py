@@ -1,10 +1,12 @@
 """Tilery compiles NumPy functions into vectorised, threaded CPU code and GPU kernels."""
 
+from tilery._config import Choice, Config
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
 from tilery._device import to_device
 from tilery._inspect import Accesses, Report
 from tilery._kernel import Kernel, kernel
 from tilery._schedule import Schedule
+from tilery._tuning import Tuning
 from tilery._vocabulary import (
     atomic_add,
     atomic_and,
@@ -25,13 +27,16 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Accesses",
+    "Choice",
     "Compilation",
     "CompileError",
+    "Config",
     "DeviceArray",
     "Kernel",
     "RaceError",
     "Report",
     "Schedule",
+    "Tuning",
     "atomic_add",
     "atomic_and",
     "atomic_exchange",

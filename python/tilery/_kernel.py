@@ -7,12 +7,14 @@ import types
 from collections.abc import Callable
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from tilery import _core, _inspect, _interpreter, _trace
+from tilery import _core, _inspect, _interpreter, _trace, _tuning
+from tilery._config import Config, ConfigLike, tunings_for
 from tilery._schedule import Schedule
 
 
 class Options(TypedDict, total=False):
     target: str | None
+    config: ConfigLike | None
     schedule: Schedule | None
     checks: Literal["immediate", "deferred"]
     reorder: bool
@@ -27,6 +29,7 @@ class Kernel(_core.Dispatcher):
         function: Callable[..., Any],
         *,
         target: str | None = None,
+        config: ConfigLike | None = None,
         schedule: Schedule | None = None,
         checks: Literal["immediate", "deferred"] = "immediate",
         reorder: bool = True,
@@ -50,13 +53,14 @@ class Kernel(_core.Dispatcher):
             return _trace.trace(function, arguments, _core.describe, bool(reorder), schedule or Schedule())
 
         interpreter = functools.partial(_interpreter.interpret, function) if interpret else None
-        super().__init__(signature, trace, interpreter, target, checks == "deferred")
+        tunings = tunings_for(function.__qualname__, config)
+        super().__init__(signature, trace, interpreter, tunings, target, checks == "deferred")
         functools.update_wrapper(self, function)
-        self._signature, self._trace, self._target = signature, trace, target
+        self._signature, self._trace, self._target, self._tunings = signature, trace, target, tunings
 
     def compile(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> _core.Compilation:
         """Compiles for these arguments without running. Host arrays can stand in for any target's."""
-        return _core.compile(self._trace, self._bound(args, kwargs), target, self._target)
+        return _core.compile(self._trace, self._bound(args, kwargs), target, self._target, self._tunings)
 
     def accesses(self, /, *args: Any, **kwargs: Any) -> _inspect.Accesses:
         """For each array, which elements a call with these arguments touches in which iterations. Nothing runs."""
@@ -64,8 +68,21 @@ class Kernel(_core.Dispatcher):
 
     def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> _inspect.Report:
         """What the compiler does with each line for these arguments, and how fast the call could be. It is not run."""
-        facts = _core.explain(self._trace, self._bound(args, kwargs), target, self._target)
+        facts = _core.explain(self._trace, self._bound(args, kwargs), target, self._target, self._tunings)
         return _inspect.Report(self.__wrapped__.__name__, self.__wrapped__.__code__.co_filename, facts)
+
+    def tune(self, /, *args: Any, seconds: float = 10, progress: bool | None = None, **kwargs: Any) -> _tuning.Tuning:
+        """Searches for the fastest way to compile calls like this one, and remembers it. The arguments are only read.
+
+        seconds: The most time to spend. Ctrl-C ends the search sooner, with the best so far.
+        progress: Whether to show a bar. By default it shows in a terminal or a notebook.
+        """
+        return _tuning.tune(self, self._bound(args, kwargs), seconds, progress)
+
+    @property
+    def config(self) -> Config:
+        """All that has been tuned for this kernel, given to it, or found for its calls in the cache folder."""
+        return Config._of(self._tunings.known())
 
     def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound = self._signature.bind(*args, **kwargs)
@@ -92,6 +109,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Unpack[Opti
 
     target: Where it runs; by default, where its arrays are. "opencl" runs host arrays through OpenCL, and
         "cpu:x86-64", "cpu:x86-64-v3" or "cpu:x86-64-v4" limits the instructions used.
+    config: A `ty.Config` from `tune`, the path of one that was saved, or a dict of choices for every call.
     schedule: A `ty.Schedule`, which says how its loops are split, ordered and mapped.
     checks: "deferred" lets a CUDA call return before its checks are known. A failure is then raised by a later
         call or by `ty.synchronize()`.

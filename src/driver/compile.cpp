@@ -66,7 +66,7 @@ Machine machine_named(std::string_view name, int device) {
   return {target};
 }
 
-Binary binary_of(const ir::Function& lane_stage, const Target& target) {
+Binary binary_of(const ir::Function& lane_stage, const Target& target, Caching caching) {
   const bool needs_nvrtc = target.backend == Backend::Cuda &&
                            ir::any_op(lane_stage.body(), [](const ir::Op* op) { return op->is(ir::Kind::Launch); });
   const DiskCache cache = DiskCache::from_environment();
@@ -80,12 +80,12 @@ Binary binary_of(const ir::Function& lane_stage, const Target& target) {
   }
   Binary binary{.object = codegen::host_code(lane_stage, target, codegen::HostOutput::Object)};
   if (needs_nvrtc) binary.cubin = cubin.get();
-  cache.store(key, binary);
+  if (caching == Caching::ReadAndWrite) cache.store(key, binary);
   return binary;
 }
 
-Executable::Executable(const ir::Function& lane_stage, const Machine& machine)
-    : Executable(lane_stage, machine, binary_of(lane_stage, machine.target)) {}
+Executable::Executable(const ir::Function& lane_stage, const Machine& machine, Caching caching)
+    : Executable(lane_stage, machine, binary_of(lane_stage, machine.target, caching)) {}
 
 Executable::Executable(const ir::Function& lane_stage, const Machine& machine, const Binary& binary)
     : code_(binary.object), program_(load(lane_stage, machine, code_.entry(), binary)) {}

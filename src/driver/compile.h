@@ -16,12 +16,15 @@ struct Machine {
 // `name` is "cuda" or one that target_named knows. A UserError if this machine cannot run such code.
 Machine machine_named(std::string_view name, int device);
 
+// A tuner's candidates would crowd the disk cache.
+enum class Caching : uint8_t { ReadAndWrite, OnlyRead };
+
 // From the disk cache if it is there. Needs no device, and for CUDA only NVRTC.
-Binary binary_of(const ir::Function& lane_stage, const Target& target);
+Binary binary_of(const ir::Function& lane_stage, const Target& target, Caching caching = Caching::ReadAndWrite);
 
 class Executable {
  public:
-  Executable(const ir::Function& lane_stage, const Machine& machine);
+  Executable(const ir::Function& lane_stage, const Machine& machine, Caching caching = Caching::ReadAndWrite);
 
   // As Program::run.
   bool run(runtime::Caller& caller) const { return program_->run(caller); }

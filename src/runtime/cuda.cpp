@@ -184,6 +184,18 @@ void Memory::write(int64_t offset, const void* from, int64_t bytes) const {
   if (!is_small) device.check(device.api.StreamSynchronize(stream_), "copy to the device");
 }
 
+void Memory::copy(int64_t offset, const void* from, int64_t bytes) const {
+  const Device& device = Device::get(device_);
+  const Current current(device);
+  if (bytes > 0) device.check(device.api.MemcpyDtoDAsync(data_ + offset, from, bytes, stream_), "copy on the device");
+}
+
+void Memory::clear(int64_t bytes) const {
+  const Device& device = Device::get(device_);
+  const Current current(device);
+  if (bytes > 0) device.check(device.api.MemsetD8Async(data_, 0, bytes, stream_), "clear memory");
+}
+
 void Memory::read(void* to, int64_t offset, int64_t bytes) const {
   Device& device = Device::get(device_);
   const Current current(device);

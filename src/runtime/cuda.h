@@ -37,6 +37,10 @@ class Memory {
 
   // `from` may be changed as soon as this returns.
   void write(int64_t offset, const void* from, int64_t bytes) const;
+  // From other memory on the device.
+  void copy(int64_t offset, const void* from, int64_t bytes) const;
+  // Sets the first `bytes` to zero.
+  void clear(int64_t bytes) const;
   // Waits for the stream, and throws the error of a deferred check that failed.
   void read(void* to, int64_t offset, int64_t bytes) const;
   // Lets another library use it, on any stream. Work that it queues on `consumer` follows all that is queued so far.

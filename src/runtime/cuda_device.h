@@ -53,6 +53,7 @@ struct Api {
   TILERY_IMPORT(MemFreeAsync, "", void* address, Stream stream);
   TILERY_IMPORT(MemcpyHtoDAsync, "_v2", void* to, const void* from, size_t bytes, Stream stream);
   TILERY_IMPORT(MemcpyDtoHAsync, "_v2", void* to, const void* from, size_t bytes, Stream stream);
+  TILERY_IMPORT(MemcpyDtoDAsync, "_v2", void* to, const void* from, size_t bytes, Stream stream);
   TILERY_IMPORT(MemsetD8Async, "", void* to, unsigned char value, size_t bytes, Stream stream);
   TILERY_IMPORT(StreamCreate, "", Stream* stream, unsigned flags);
 #undef TILERY_IMPORT

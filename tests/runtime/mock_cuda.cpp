@@ -162,6 +162,11 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
   return within_allocation(from, bytes);
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+  std::memcpy(pointer<void>(to), pointer<void>(from), bytes);
+  return std::max(within_allocation(to, bytes), within_allocation(from, bytes));
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream) {
   return std::memset(pointer<void>(to), value, bytes), within_allocation(to, bytes);
 }

@@ -158,3 +158,17 @@ def test_a_missing_driver_is_an_error_with_a_remedy():
 def test_host_arrays_do_not_go_to_a_gpu_unasked():
     with pytest.raises(ValueError, match="to_device"):
         ty.kernel(lambda x: x + 1, target="cuda")(np.ones(3))
+
+
+def test_tuning_works_on_copies_in_device_memory(with_mock):
+    with_mock("""
+        def halve(x):
+            x *= 0.5
+            return x + 1
+
+        tuning = ty.kernel(halve).tune(x, seconds=1.5)
+        assert mock.launches > 0 and not tuning.rejected, tuning.rejected
+        assert tuning.entries[0]["target"].startswith("cuda:sm_")
+        assert (mock.live_allocations, mock.context_depth) == (2, 0)
+        np.testing.assert_array_equal(x.to_device("cpu"), np.arange(1000.0))
+    """)

@@ -45,7 +45,7 @@ def _add_rows(x: Any, sums: Any, repeats: int) -> None:
 
 def _repeats_per_second(machine: Machine, function: Callable[..., None], *args: Any) -> float:
     """The best of a few timings, each long enough to hide the call."""
-    kernel = tilery.Kernel(function, target=machine.target, interpret=False)
+    kernel = tilery.Kernel(function, target=machine.target, config={}, interpret=False)
     moved = [_device.to_device(arg, machine.device) if isinstance(arg, np.ndarray) else arg for arg in args]
 
     def timed(repeats: int) -> float:

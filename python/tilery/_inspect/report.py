@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tilery._config import Choice
 from tilery._inspect import notebook, rates
 from tilery._inspect.accesses import Source
 from tilery._inspect.roofline import Roofline, quantity
@@ -55,6 +56,7 @@ class Report:
             (Remark(Source(*at), *rest) for at, *rest in facts["remarks"]),
             key=lambda r: (r.source.file != file, r.source.file, r.line, facts["verdicts"].index(r.verdict)),
         )
+        self.choices: dict[str, Choice] = facts["choices"]
         # By NumPy's type and the operation.
         self.operations: dict[tuple[str, str], int] = {key: round(n) for key, n in facts["operations"].items()}
         self.flops: int = round(sum(facts["flops"].values()))
@@ -114,6 +116,18 @@ class Report:
             lines.append(notebook.Line(place, remarks[0].source.statement.strip(), rows))
         return lines
 
+    def _choice_rows(self) -> list[tuple[str, str]]:
+        """Choices that differ only in their numbers share a row."""
+        names: dict[tuple[str, str], list[str]] = {}
+        for name, choice in self.choices.items():
+            knob, _, number = name.partition("#")
+            names.setdefault((knob, str(choice)), []).append(number and f"#{number}")
+        rows = [
+            ("tuned" if self.choices[knob + numbers[0]].tuned else "modelled", f"{knob}{', '.join(numbers)} = {text}")
+            for (knob, text), numbers in names.items()
+        ]
+        return rows + [("ignored", f"{name} = {value}: not on offer") for name, value in self._facts["ignored"].items()]
+
     def _sections(self) -> dict[str, list[tuple[str, str]]]:
         work = [("operations", quantity(self.flops, "FLOP"))]
         for dtype in sorted({dtype for dtype, _ in self.operations}):
@@ -132,7 +146,8 @@ class Report:
             work.append(("temporary" if array.temporary else "array", f"{array.name}: {', '.join(sizes) or 'nothing'}"))
         if len(self.traffic) > len(largest):
             work.append(("", f"and {len(self.traffic) - len(largest)} more, in .traffic"))
-        return {"This call": work, "Roofline": self.roofline.rows()}
+        sections = {"Choices": self._choice_rows(), "This call": work, "Roofline": self.roofline.rows()}
+        return {name: rows for name, rows in sections.items() if rows}
 
     def __repr__(self) -> str:
         blocks = [(f"{line.place}: {line.statement}", line.rows) for line in self._lines()]
