@@ -8,34 +8,59 @@ namespace tilery::transform {
 
 using namespace ir;
 
-std::optional<ContractionNest> ContractionNest::match(Rewriter& rewriter, Op* loop) {
-  if (!loop->is(Kind::For) || loop->attrs.mode != Mode::Array) return std::nullopt;
-  Nest nest(loop);
+namespace {
+
+// The Contract of a nest that does only light work before it and straight-line work after it.
+Op* lone_contract(const Nest& nest) {
+  const Op* loop = nest.loops[0];
   const Ops& body = nest.body().ops;
   const auto contract = std::ranges::find_if_not(body, is_light);
-  if (nest.loops.size() < 2 || contract == body.end() || !(*contract)->is(Kind::Contract)) return std::nullopt;
-  if (inside((*contract)->operands[0], loop->body()) || !accumulators_of(loop).empty()) return std::nullopt;
+  if (contract == body.end() || !(*contract)->is(Kind::Contract)) return nullptr;
+  if (inside((*contract)->operands[0], loop->body()) || !accumulators_of(loop).empty()) return nullptr;
   const auto straight = [](const Op* op) { return op->regions.empty(); };
-  if (!std::all_of(contract + 1, body.end(), straight) || !std::ranges::all_of((*contract)->body().ops, is_light)) {
-    return std::nullopt;
-  }
+  return std::all_of(contract + 1, body.end(), straight) && std::ranges::all_of((*contract)->body().ops, is_light)
+             ? *contract
+             : nullptr;
+}
+
+bool is_array_loop(const Op* op) { return op->is(Kind::For) && op->attrs.mode == Mode::Array; }
+
+}  // namespace
+
+std::optional<ContractionNest> ContractionNest::match(Rewriter& rewriter, Op* loop) {
+  if (!is_array_loop(loop)) return std::nullopt;
+  const Nest nest(loop);
+  Op* contract = lone_contract(nest);
+  if (!contract || nest.loops.size() < 2) return std::nullopt;
   const Op* row_loop = nest.loops[nest.loops.size() - 2];
   // Products of small matrices are better unrolled, with lanes across the long axis.
   const int small_axes =
-      is_small((*contract)->operands[0]) + is_small(row_loop->operands[0]) + is_small(nest.innermost()->operands[0]);
+      is_small(contract->operands[0]) + is_small(row_loop->operands[0]) + is_small(nest.innermost()->operands[0]);
   if (small_axes >= 2) return std::nullopt;
-  const Ops& factors = (*contract)->body().yields;
+  const Ops& factors = contract->body().yields;
   for (const int left : {0, 1}) {
     if (!depends_on(factors[left], nest.body().args[0]) && !depends_on(factors[1 - left], row_loop->body().args[0])) {
-      return ContractionNest(rewriter, nest, *contract, left);
+      return ContractionNest(rewriter, nest, contract, left, true);
     }
   }
   return std::nullopt;
 }
 
-ContractionNest::ContractionNest(Rewriter& rewriter, Nest nest, Op* contract, int left_side)
+std::optional<ContractionNest> ContractionNest::match_vector(Rewriter& rewriter, Op* loop) {
+  if (!is_array_loop(loop)) return std::nullopt;
+  const Nest nest(loop);
+  Op* contract = lone_contract(nest);
+  if (!contract || is_small(contract->operands[0]) || is_small(nest.innermost()->operands[0])) return std::nullopt;
+  for (const int left : {0, 1}) {
+    if (!depends_on(contract->body().yields[left], nest.body().args[0]))
+      return ContractionNest(rewriter, nest, contract, left, false);
+  }
+  return std::nullopt;
+}
+
+ContractionNest::ContractionNest(Rewriter& rewriter, Nest nest, Op* contract, int left_side, bool has_rows)
     : batch(rewriter.map(nest.extents())),
-      rows(batch[batch.size() - 2]),
+      rows(has_rows ? batch[batch.size() - 2] : rewriter.builder().index(1)),
       columns(batch.back()),
       depth(rewriter.map(contract->operands[0])),
       operand_type(contract->body().yields[0]->dtype()),
@@ -43,14 +68,48 @@ ContractionNest::ContractionNest(Rewriter& rewriter, Nest nest, Op* contract, in
       rewriter_(rewriter),
       nest_(std::move(nest)),
       contract_(contract),
-      left_side_(left_side) {
-  batch.resize(batch.size() - 2);
+      left_side_(left_side),
+      has_rows_(has_rows) {
+  batch.resize(batch.size() - (has_rows ? 2 : 1));
+}
+
+Op* ContractionNest::old_factor(Side side) const {
+  return contract_->body().yields[side == Side::Left ? left_side_ : 1 - left_side_];
+}
+
+const Op* ContractionNest::old_index(Side side) const {
+  if (side == Side::Right) return nest_.body().args[0];
+  return has_rows_ ? nest_.loops[nest_.loops.size() - 2]->body().args[0] : nullptr;
+}
+
+// The loads that move with both indices vote for the one with the shorter constant stride.
+Grain ContractionNest::grain(Side side) const {
+  const Op* k = contract_->body().args[0];
+  const Op* outer = old_index(side);
+  const auto step = [&](const Op* load, const Op* index) {
+    const Op* stride = index ? stride_along(rewriter_, offset_of(load), index) : nullptr;
+    return stride && stride->is(Kind::Const) ? std::abs(stride->attrs.bits) : INT64_MAX;
+  };
+  int for_depth = 0;
+  for (const Op* op : contract_->body().ops) {
+    if (!op->is(Kind::Load) || !is_memory_access(op) || !depends_on(old_factor(side), op)) continue;
+    if (!depends_on(op, k) || (outer && !depends_on(op, outer))) continue;
+    for_depth += step(op, k) < step(op, outer) ? 1 : step(op, k) > step(op, outer) ? -1 : 0;
+  }
+  return for_depth > 0 ? Grain::Depth : for_depth < 0 ? Grain::Outer : Grain::Neither;
+}
+
+DType ContractionNest::narrowest_type(Side side) const {
+  const Op* factor = old_factor(side);
+  const DType before = factor->is(Kind::Cast) ? factor->operands[0]->dtype() : factor->dtype();
+  const bool widened = is_integer(before) && is_integer(factor->dtype()) && bytes_of(before) < bytes_of(factor->dtype());
+  return widened ? before : factor->dtype();
 }
 
 // Everything before the Contract is copied each time; what the caller does not need is dead.
 void ContractionNest::enter(const Ops& batch_index, Op* i, Op* j) const {
   Ops indices = batch_index;
-  indices.push_back(i);
+  if (has_rows_) indices.push_back(i);
   nest_.enter(rewriter_, indices);
   rewriter_.start_block(nest_.body(), {j});
   for (Op* op : nest_.body().ops) {
@@ -89,11 +148,11 @@ std::optional<ContractionNest::Plain> ContractionNest::plain(const Ops& batch_in
   const Op* load = contract_->body().yields[side];
   if (!load->is(Kind::Load) || !is_memory_access(load) || array_of(load)->flag(kByteStrides) || can_fail())
     return std::nullopt;
-  const Op* outer = nest_.loops[nest_.loops.size() - (left ? 2 : 1)]->body().args[0];
-  Op* outer_stride = stride_along(rewriter_, offset_of(load), outer);
+  Op* zero = rewriter_.builder().index(0);
+  const Op* outer = old_index(left ? Side::Left : Side::Right);
+  Op* outer_stride = outer ? stride_along(rewriter_, offset_of(load), outer) : zero;
   Op* depth_stride = stride_along(rewriter_, offset_of(load), contract_->body().args[0]);
   if (!outer_stride || !depth_stride) return std::nullopt;
-  Op* zero = rewriter_.builder().index(0);
   enter(batch_index, zero, zero);
   operand(side, zero);
   return Plain{rewriter_.map(array_of(load)), rewriter_.map(offset_of(load)), outer_stride, depth_stride};
@@ -108,11 +167,14 @@ class ContractionLowering : public Rewriter {
  private:
   Op* rewrite(Op* old) override {
     if (old->is(Kind::Contract)) return as_reduction(old);
-    const std::optional<ContractionNest> product = ContractionNest::match(*this, old);
+    std::optional<ContractionNest> product = ContractionNest::match(*this, old);
+    if (!product && !target_.is_device()) {
+      if (auto vector = ContractionNest::match_vector(*this, old)) product.emplace(std::move(*vector));
+    }
     if (!product || product->sum_type == DType::Bool) return copy(old);
     const Origin origin(b, product->contract());
     if (!target_.is_device()) {
-      lower_on_vector_registers(*this, *product, target_);
+      if (!lower_on_vector_registers(*this, *product, target_)) return copy(old);
     } else if (!reached_by_host(old) || product->can_fail()) {
       return copy(old);
     } else if (!lower_on_tensor_cores(*this, *product, target_)) {

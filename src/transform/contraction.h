@@ -6,12 +6,19 @@
 
 namespace tilery::transform {
 
+enum class Side : uint8_t { Left, Right };
+
+// The index along which an operand's memory runs: k, or else i for the left operand and j for the right.
+enum class Grain : uint8_t { Depth, Outer, Neither };
+
 // For each batch index, row i and column j: finish(sum over k of left(i, k) * right(k, j)). Operands and the epilogue
 // are arbitrary scalar code. All values here belong to the rewriter's new function, the builder stands where the nest
 // did, and every index passed in must be in range. `depth` may be zero; the other extents are positive.
 class ContractionNest {
  public:
   static std::optional<ContractionNest> match(ir::Rewriter& rewriter, ir::Op* loop);
+  // A product of a vector and a matrix, in either order, as one whose left operand is the vector and has one row.
+  static std::optional<ContractionNest> match_vector(ir::Rewriter& rewriter, ir::Op* loop);
 
   ir::Op* left(const ir::Ops& batch_index, ir::Op* i, ir::Op* k) const;
   ir::Op* right(const ir::Ops& batch_index, ir::Op* k, ir::Op* j) const;
@@ -27,6 +34,11 @@ class ContractionNest {
   std::optional<Plain> plain_left(const ir::Ops& batch_index) const { return plain(batch_index, true); }
   std::optional<Plain> plain_right(const ir::Ops& batch_index) const { return plain(batch_index, false); }
 
+  Grain grain(Side side) const;
+  // An operand's type before it was widened to another integer type.
+  DType narrowest_type(Side side) const;
+
+  bool is_on_host() const { return reached_by_host(nest_.loops[0]); }
   // Whether the operands or the epilogue hold a Check or Subscript.
   bool can_fail() const;
 
@@ -40,7 +52,9 @@ class ContractionNest {
   DType sum_type = DType::F32;
 
  private:
-  ContractionNest(ir::Rewriter& rewriter, Nest nest, ir::Op* contract, int left_side);
+  ContractionNest(ir::Rewriter& rewriter, Nest nest, ir::Op* contract, int left_side, bool has_rows);
+  ir::Op* old_factor(Side side) const;
+  const ir::Op* old_index(Side side) const;  // Null for the one row of a vector.
   void enter(const ir::Ops& batch_index, ir::Op* i, ir::Op* j) const;
   ir::Op* operand(int side, ir::Op* k) const;
   std::optional<Plain> plain(const ir::Ops& batch_index, bool left) const;
@@ -49,10 +63,11 @@ class ContractionNest {
   Nest nest_;
   ir::Op* contract_;
   int left_side_;  // Which of the Contract's two values is the left operand.
+  bool has_rows_;
 };
 
-// Blocks for the caches, packs both operands and keeps a tile of sums in vector registers.
-void lower_on_vector_registers(ir::Rewriter& rewriter, const ContractionNest& product, const Target& target);
+// Keeps a tile of sums in vector registers. Returns false, having built nothing, if plain reductions are as good.
+bool lower_on_vector_registers(ir::Rewriter& rewriter, const ContractionNest& product, const Target& target);
 
 // The next two build a Launch, for a nest that the host reaches and that cannot fail. Later scheduling passes leave a
 // Launch as it is; they still lower its Update, FloorDiv and Mod operations and vectorise its Lanes loops.

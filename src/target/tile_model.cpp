@@ -1,0 +1,137 @@
+#include "target/tile_model.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+namespace tilery::model {
+namespace {
+
+constexpr int kMatrixRows = 16;
+constexpr int64_t kMostRows = 8;  // Each needs a general register for its address.
+
+int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
+
+int64_t sums_in_flight(const Target& target) { return int64_t{target.fma_latency} * target.fma_ports; }
+
+bool fits(const Target& target, const Multiplier& unit, int64_t rows, int64_t vectors) {
+  return registers_needed(target, unit, rows, vectors) <= registers_available(target, unit);
+}
+
+template <class Predicate>
+std::vector<int64_t> those_of(std::vector<int64_t> sizes, Predicate allowed) {
+  std::erase_if(sizes, std::not_fn(allowed));
+  return sizes;
+}
+
+}  // namespace
+
+Multiplier multiplier(const Target& target, DType left, DType right, DType sum, bool may_flush) {
+  const bool has_matrices = target.matrix_registers > 0;
+  const auto dot = [&](DType x, DType y, DType total, bool on_matrices) {
+    const int lanes = target.vector_bytes / 4;
+    const int group = 4 / bytes_of(x);
+    return on_matrices ? Multiplier{x, y, total, group * lanes, kMatrixRows, lanes}
+                       : Multiplier{x, y, total, group, 1, lanes};
+  };
+  if (left == DType::BF16 && right == DType::BF16 && may_flush && (has_matrices || target.has_bfloat16_dot))
+    return dot(left, right, sum, has_matrices);
+  if (is_integer(sum) && bytes_of(sum) <= 4 && target.has_integer_dot) {
+    // A sum that wraps depends only on as many bits of its factors as it has.
+    const auto is_byte = [](DType dtype) { return bytes_of(dtype) == 1; };
+    const auto is_short = [&](DType dtype) { return is_byte(dtype) || dtype == DType::I16 || bytes_of(sum) == 2; };
+    if (is_byte(left) && is_byte(right)) {
+      return is_signed(right) ? dot(DType::U8, DType::I8, DType::I32, has_matrices)
+                              : dot(DType::I8, DType::U8, DType::I32, has_matrices);
+    }
+    if (is_short(left) && is_short(right)) return dot(DType::I16, DType::I16, DType::I32, false);
+  }
+  return {sum, sum, sum, 1, 1, target.vector_bytes / bytes_of(sum)};
+}
+
+Size independent_sums(const Target& target, int64_t chains, int64_t cost) {
+  // Other work in the step hides latency just as well, and needs registers of its own.
+  const int64_t busy = sums_in_flight(target);
+  int64_t copies = 1;
+  while (2 * copies * chains <= busy && 2 * copies * cost <= 10 * busy && copies < 4) copies *= 2;
+  return {copies, those_of({1, 2, 4, 8}, [&](int64_t n) { return n * chains <= target.vector_registers / 2; }),
+          fmt::format("{} additions are in flight at once, and a step has {} sums in {} instructions", busy, chains,
+                      cost)};
+}
+
+int64_t registers_needed(const Target& target, const Multiplier& unit, int64_t rows, int64_t vectors) {
+  // A row of the right operand stays while the left is broadcast an element at a time. A matrix takes too long to load
+  // for its register to be reused at once.
+  const int64_t left = unit.is_matrix() ? rows : 1;
+  const bool fuses = unit.depth > 1 || (target.has_fma && is_float(unit.sum));
+  return rows * vectors + vectors + left + (fuses ? 0 : 1);
+}
+
+int64_t registers_available(const Target& target, const Multiplier& unit) {
+  return unit.is_matrix() ? target.matrix_registers : target.vector_registers;
+}
+
+Size tile_vectors(const Target& target, const Multiplier& unit, int64_t most_rows, int64_t most_columns) {
+  int64_t vectors = unit.is_matrix() ? 2 : std::max(target.vector_registers / 8, most_rows == 1 ? 4 : 1);
+  const int64_t widest = vectors;
+  while (vectors > 1 && most_columns <= vectors / 2 * unit.lanes) vectors /= 2;
+  return {vectors, those_of({vectors / 2, vectors * 2}, [&](int64_t n) { return n > 0 && fits(target, unit, 2, n); }),
+          vectors < widest ? fmt::format("there are at most {} columns", most_columns)
+                           : "a tile that is about as wide as high loads least per product"};
+}
+
+Size tile_rows(const Target& target, const Multiplier& unit, int64_t vectors, int64_t most_rows) {
+  const int64_t wanted = ceil_div(most_rows, unit.rows);
+  int64_t rows = std::min(kMostRows, wanted);
+  while (rows > 1 && !fits(target, unit, rows, vectors)) --rows;
+  const int64_t most = rows;
+  // Few rows are shared evenly among the strips.
+  while (wanted <= 2 * kMostRows && wanted % rows != 0 && (rows - 1) * vectors >= sums_in_flight(target)) --rows;
+  return {rows, those_of({most, most - 1, most - 2}, [](int64_t n) { return n > 0; }),
+          fmt::format("sums and operands take {} of {} registers", registers_needed(target, unit, rows, vectors),
+                      registers_available(target, unit))};
+}
+
+Size dot_tile_side(const Target& target, int64_t other_side, int64_t most) {
+  const auto fits_beside = [&](int64_t side) {
+    return side * other_side + std::min(side, other_side) + 2 <= target.vector_registers;
+  };
+  int64_t side = 4;
+  while (side > 1 && (!fits_beside(side) || side / 2 >= most)) side /= 2;
+  return {side, those_of({1, 2, 4, 8}, fits_beside),
+          fmt::format("{} sums fit in {} registers beside their operands", side * other_side, target.vector_registers)};
+}
+
+Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows, bool streams) {
+  if (streams) return {16, {8, 32, 64}, "the prefetcher follows that many rows of the right operand"};
+  constexpr int64_t kUnit = 64;
+  const int64_t strip = std::max<int64_t>(rows * unit.rows, 6) * bytes_of(unit.left);
+  const int64_t depth = std::max(target.l1_bytes / 4 / strip / kUnit, int64_t{2}) * kUnit;
+  return {depth,
+          {depth / 2 / kUnit * kUnit, depth * 3 / 2 / kUnit * kUnit, depth * 2},
+          fmt::format("a strip of the left operand fills a quarter of the {} KiB first-level cache",
+                      target.l1_bytes >> 10)};
+}
+
+Size panel_kib(const Target& target) {
+  const int64_t kib = target.l2_bytes >> 10;
+  return {kib / 2, {kib / 4, kib * 3 / 8, kib * 3 / 4}, fmt::format("half of the {} KiB second-level cache", kib)};
+}
+
+Size row_block_kib(const Target& target) {
+  const int64_t kib = target.l2_bytes >> 10;
+  return {kib / 4,
+          {kib / 16, kib / 8, kib / 2, kib},
+          fmt::format("a quarter of the {} KiB second-level cache, which leaves room for the operands", kib)};
+}
+
+Size depth_unrolling(const Target& target, int64_t rows, int64_t vectors) {
+  constexpr int64_t kLoopInstructions = 3;
+  const int64_t instructions = rows * vectors + rows + vectors + kLoopInstructions;
+  const int64_t slots = std::max(rows * vectors / target.fma_ports, int64_t{target.fma_latency}) * target.issue_width;
+  const bool crowded = 10 * instructions > 9 * slots;
+  return {crowded ? 2 : 1, {1, 2, 4}, fmt::format("a step fills {} of {} issue slots", instructions, slots)};
+}
+
+}  // namespace tilery::model

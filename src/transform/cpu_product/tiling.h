@@ -1,0 +1,37 @@
+// How a product is cut into blocks, slabs and register tiles, and how its operands get there.
+#pragma once
+
+#include "transform/cpu_product/product.h"
+
+namespace tilery::transform::cpu_product {
+
+enum class Packing : uint8_t {
+  None,        // It is read where it is.
+  Copied,      // In the order in which it lies.
+  Transposed,  // The right operand, in registers.
+  Banded,      // The left operand, several strips at a time, with its rows side by side.
+};
+
+struct Tiling {
+  Tiling(ir::Builder& b, const Product& product, const Target& target);
+
+  int64_t panel() const { return unit.lanes * vectors; }  // The columns of a register tile.
+
+  model::Multiplier unit;
+  int64_t vectors;
+  int64_t rows;  // Of a strip.
+  int64_t unrolling;
+  Packing left;
+  Packing right;
+  bool flips_left;    // Its bytes change their signedness, and the sums start from what makes up for that.
+  bool narrow_tiles;  // The last panel may be narrow, and has code of its own.
+  bool whole_panels;  // No panel is narrow.
+  int64_t longest_slab;
+
+  // These are positive, and have bounded ranges.
+  ir::Op* slab;
+  ir::Op* block_rows;
+  ir::Op* block_columns;
+};
+
+}  // namespace tilery::transform::cpu_product
