@@ -26,6 +26,7 @@ PARTS = {
         "gather": "bench.analysis:gather_checks",
         "throughput": "bench.cpu:throughput",
         "loops": "bench.loops:loops",
+        "products": "bench.products:products",
     },
     "cuda": {
         "warm-call": "bench.gpu:warm_call",

@@ -126,6 +126,21 @@ Op* simplify_integer(Builder& b, Kind kind, Type type, Op* x, Op* y) {
   }
 }
 
+// Arithmetic on np.arange's elements stays on indices while it cannot wrap, where ranges and loops are understood.
+Op* keep_as_index(Builder& b, Kind kind, Type type, const Ops& operands) {
+  Ops indices;
+  for (Op* operand : operands) {
+    const bool converted = operand->is(Kind::Cast) && is_scalar_index(operand->operands[0]);
+    if (!converted && !operand->is(Kind::Const)) return nullptr;
+    indices.push_back(converted ? operand->operands[0] : b.index(operand->attrs.bits));
+  }
+  const Range& x = indices.front()->range;
+  const bool exact = kind == Kind::Add || kind == Kind::Sub || kind == Kind::Mul
+                         ? exact_range(kind, x, indices.back()->range).has_value()
+                         : (info(kind).traits & kGivesBool) != 0 || (kind == Kind::Abs && x.low > Range{}.low);
+  return exact ? b.cast(b.apply(kind, indices), type.dtype) : nullptr;
+}
+
 Op* simplify_real(Builder& b, Kind kind, Type type, Op* x, Op* y) {
   switch (kind) {
     case Kind::Add: return is_real(y, -0.0) ? x : nullptr;
@@ -208,6 +223,7 @@ Op* simplify(Builder& b, Kind kind, Type type, const Ops& operands, const Attrib
   if (kind == Kind::Cast || kind == Kind::Bitcast) return simplify_cast(b, kind, type, x);
   if (is_float(x->dtype())) return simplify_real(b, kind, type, x, y);
   if (Op* simpler = simplify_integer(b, kind, type, x, y)) return simpler;
+  if (x->type == value_type(DType::I64)) return keep_as_index(b, kind, type, operands);
   return is_scalar_index(x) ? simplify_index(b, kind, x, y) : nullptr;
 }
 

@@ -27,7 +27,7 @@ bool is_array_loop(const Op* op) { return op->is(Kind::For) && op->attrs.mode ==
 
 }  // namespace
 
-std::optional<ContractionNest> ContractionNest::match(Rewriter& rewriter, Op* loop) {
+std::optional<ProductLoops> find_product(Op* loop) {
   if (!is_array_loop(loop)) return std::nullopt;
   const Nest nest(loop);
   Op* contract = lone_contract(nest);
@@ -40,10 +40,16 @@ std::optional<ContractionNest> ContractionNest::match(Rewriter& rewriter, Op* lo
   const Ops& factors = contract->body().yields;
   for (const int left : {0, 1}) {
     if (!depends_on(factors[left], nest.body().args[0]) && !depends_on(factors[1 - left], row_loop->body().args[0])) {
-      return ContractionNest(rewriter, nest, contract, left, true);
+      return ProductLoops{nest, contract, left};
     }
   }
   return std::nullopt;
+}
+
+std::optional<ContractionNest> ContractionNest::match(Rewriter& rewriter, Op* loop) {
+  const std::optional<ProductLoops> found = find_product(loop);
+  if (!found) return std::nullopt;
+  return ContractionNest(rewriter, found->nest, found->contract, found->left_side, true);
 }
 
 std::optional<ContractionNest> ContractionNest::match_vector(Rewriter& rewriter, Op* loop) {
@@ -80,6 +86,15 @@ Op* ContractionNest::old_factor(Side side) const {
 const Op* ContractionNest::old_index(Side side) const {
   if (side == Side::Right) return nest_.body().args[0];
   return has_rows_ ? nest_.loops[nest_.loops.size() - 2]->body().args[0] : nullptr;
+}
+
+std::array<Op*, 3> ContractionNest::largest_extents() const {
+  const auto largest = [&](const Op* loop) {
+    Op* bound = upper_bound(rewriter_, loop->operands[0], 0);
+    return bound ? bound : rewriter_.map(loop->operands[0]);
+  };
+  return {has_rows_ ? largest(old_index(Side::Left)->parent->owner) : rows, largest(nest_.innermost()),
+          largest(contract_)};
 }
 
 // The loads that move with both indices vote for the one with the shorter constant stride.

@@ -1,6 +1,8 @@
 // A nest of parallel loops around one Contract, seen as a batch of matrix products, and the ways to lower it.
 #pragma once
 
+#include <array>
+
 #include "target/target.h"
 #include "transform/loops.h"
 
@@ -10,6 +12,14 @@ enum class Side : uint8_t { Left, Right };
 
 // The index along which an operand's memory runs: k, or else i for the left operand and j for the right.
 enum class Grain : uint8_t { Depth, Outer, Neither };
+
+// Array loops whose last two run over the rows and columns of a product of matrices.
+struct ProductLoops {
+  Nest nest;
+  ir::Op* contract;
+  int left_side;  // Which of the Contract's two values is the left operand.
+};
+std::optional<ProductLoops> find_product(ir::Op* loop);
 
 // For each batch index, row i and column j: finish(sum over k of left(i, k) * right(k, j)). Operands and the epilogue
 // are arbitrary scalar code. All values here belong to the rewriter's new function, the builder stands where the nest
@@ -34,6 +44,8 @@ class ContractionNest {
   std::optional<Plain> plain_left(const ir::Ops& batch_index) const { return plain(batch_index, true); }
   std::optional<Plain> plain_right(const ir::Ops& batch_index) const { return plain(batch_index, false); }
 
+  // Bounds on the rows, columns and depth, which are invariant wherever such bounds are known.
+  std::array<ir::Op*, 3> largest_extents() const;
   Grain grain(Side side) const;
   // An operand's type before it was widened to another integer type.
   DType narrowest_type(Side side) const;

@@ -14,8 +14,8 @@ bool suits_dots(Builder& b, const ContractionNest& nest) {
   constexpr int64_t kShortest = 128;  // Below this, adding up the lanes takes longer than multiplying.
   if (nest.grain(Side::Right) != Grain::Depth || nest.grain(Side::Left) != Grain::Depth) return false;
   if (is_constant(nest.rows, 1)) return true;
-  return (at_most(b, nest.rows, kFewRows) || at_most(b, nest.columns, kFewColumns)) &&
-         holds(b, b.le(b.index(kShortest), nest.depth));
+  const auto [rows, columns, depth] = nest.largest_extents();
+  return (at_most(b, rows, kFewRows) || at_most(b, columns, kFewColumns)) && holds(b, b.le(b.index(kShortest), depth));
 }
 
 // Packing cannot pay for one row.

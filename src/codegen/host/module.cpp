@@ -1,14 +1,17 @@
 #include "codegen/host/module.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/FunctionComparator.h>
 
 #include <cstddef>
+#include <map>
 
 #include "codegen/host/arithmetic.h"
 #include "codegen/numbering.h"
+#include "ir/linear.h"
 #include "tilery/abi.h"
 
 namespace tilery::codegen {
@@ -123,9 +126,53 @@ class HostEmitter final : public Emitter<Value*> {
   Value* read_variable(Value* const& variable, ir::Type type) override { return b.CreateLoad(type_of(type), variable); }
   void write_variable(Value* const& variable, Value* const& value) override { b.CreateStore(value, variable); }
 
+  Value* advance(const Op* array, Value* pointer, Value* elements) {
+    return b.CreateGEP(array->flag(ir::kByteStrides) ? b.getInt8Ty() : stored_type(array->dtype()), pointer, elements);
+  }
+
   Value* address(const Op* array, const Op* offset) {
-    return b.CreateGEP(array->flag(ir::kByteStrides) ? b.getInt8Ty() : stored_type(array->dtype()), value(array),
-                       value(offset));
+    const auto cursor = cursors_.find({array, offset});
+    if (cursor == cursors_.end()) return advance(array, value(array), value(offset));
+    return advance(array, cursor->second.first, sum_of(cursor->second.second));
+  }
+
+  Value* sum_of(const ir::Linear& sum) {
+    Value* total = b.getInt64(0);
+    for (const auto& [atom, factor] : sum.terms) total = b.CreateAdd(total, b.CreateMul(value(atom), b.getInt64(factor)));
+    return b.CreateAdd(total, b.getInt64(sum.constant));
+  }
+
+  // A loop that keeps a tile of sums has no registers or slots to spare. Its accesses start from pointers that are
+  // computed before it and hidden from LLVM, which would otherwise rebuild them in every iteration.
+  void start_cursors(const ir::Block& body) {
+    constexpr int kSmallestTile = 6;
+    const auto keeps_vector = [](const Op* op) {
+      return op->is(Kind::Store) && ir::array_of(op)->is(Kind::Var) && ir::array_of(op)->type.lanes > 1;
+    };
+    if (std::ranges::count_if(body.ops, keeps_vector) < kSmallestTile ||
+        !std::ranges::all_of(body.ops, [](const Op* op) { return op->regions.empty(); }))
+      return;
+    std::vector<std::tuple<const Op*, ir::Linear, Value*>> starts;
+    for (const Op* op : body.ops) {
+      if ((!op->is(Kind::Load) && !op->is(Kind::LoadLanes)) || op->operands.size() < 2) continue;
+      const Op* array = op->operands[0];
+      if (op->operands[1]->type != ir::value_type(DType::Index) || array->parent == &body ||
+          is_alloc_in(*array, ir::Space::Private))
+        continue;
+      ir::Linear moving = ir::linear_form(op->operands[1]);
+      ir::Linear fixed{.terms = moving.terms};
+      std::erase_if(fixed.terms, [&](const ir::Linear::Term& term) { return term.atom->parent == &body; });
+      moving.add(fixed, -1);
+      auto start = std::ranges::find_if(
+          starts, [&](const auto& known) { return std::get<0>(known) == array && std::get<1>(known) == fixed; });
+      if (start == starts.end()) {
+        auto* identity = llvm::InlineAsm::get(llvm::FunctionType::get(b.getPtrTy(), {b.getPtrTy()}, false), "", "=r,0", false);
+        llvm::CallInst* hidden = b.CreateCall(identity, {advance(array, value(array), sum_of(fixed))});
+        hidden->setDoesNotAccessMemory();
+        start = starts.emplace(start, array, fixed, hidden);
+      }
+      cursors_[{array, op->operands[1]}] = {std::get<2>(*start), moving};
+    }
   }
 
   bool on_device(const Op* array) const {
@@ -298,6 +345,7 @@ class HostEmitter final : public Emitter<Value*> {
       return;
     }
     Value* extent = value(op.operands[0]);
+    start_cursors(op.body());
     BasicBlock* before = b.GetInsertBlock();
     BasicBlock* body = new_block();
     BasicBlock* after = new_block();
@@ -307,6 +355,7 @@ class HostEmitter final : public Emitter<Value*> {
     counter->addIncoming(b.getInt64(0), before);
     bind(index, counter);
     emit(op.body());
+    cursors_.clear();
     Value* next = b.CreateAdd(counter, b.getInt64(1), "", true, true);
     counter->addIncoming(next, b.GetInsertBlock());
     b.CreateCondBr(b.CreateICmpNE(next, extent), body, after);
@@ -494,6 +543,8 @@ class HostEmitter final : public Emitter<Value*> {
   Value* call_;
   Value* arguments_ = nullptr;
   llvm::IRBuilder<> b;
+  // By array and offset: where the access starts, and how far it has moved.
+  std::map<std::pair<const Op*, const Op*>, std::pair<Value*, ir::Linear>> cursors_;
   bool streams_ = false;  // Streaming stores must be fenced before another thread may look.
 };
 

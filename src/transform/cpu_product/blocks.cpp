@@ -25,7 +25,7 @@ class BlockProduct {
     Op* depth = product_.depth_of(batch_);
     Op* slabs = b.max(b.ceil_div(depth, tiling_.slab), b.index(1));
     // With one slab, a tile's sums are finished at once, and the next tile reuses their place.
-    Op* single = b.le(product_.depth, b.index(tiling_.slab->range.high));
+    Op* single = b.le(product_.most_depth, b.index(tiling_.slab->range.high));
     const int64_t tile = tiling_.rows * tiling_.panel();
     Op* block = b.mul(capacity(b, tiling_.block_rows), capacity(b, tiling_.block_columns));
     sums_ = b.alloc(tiling_.unit.sum, {single->invariant() ? b.select(single, b.index(tile), block) : block});
@@ -108,11 +108,14 @@ class BlockProduct {
     const auto place = [&](int64_t n) {
       return b.add(b.add(place_, b.mul(first_vector, lanes)), n / vectors * tiling_.panel() + n % vectors * lanes);
     };
-    b.when(continues_, [&] {
-      for (int64_t n = 0; n < std::ssize(tile); ++n)
-        b.combine_into(Kind::Add, tile[n], load_vector(b, sums_, place(n), lanes));
-    });
-    for (int64_t n = 0; n < std::ssize(tile); ++n) store_vector(b, sums_, b.load(tile[n]), place(n));
+    // With its own stores in each branch, no sum has two definitions that LLVM might give different registers.
+    const auto write_back = [&](bool adds) {
+      for (int64_t n = 0; n < std::ssize(tile); ++n) {
+        Op* sum = b.load(tile[n]);
+        store_vector(b, sums_, adds ? b.add(sum, load_vector(b, sums_, place(n), lanes)) : sum, place(n));
+      }
+    };
+    b.when(continues_, [&] { write_back(true); }, [&] { write_back(false); });
   }
 
   // The epilogue is one loop over the tile while that is in the first-level cache, not a copy for each register.

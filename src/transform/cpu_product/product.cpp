@@ -1,5 +1,7 @@
 #include "transform/cpu_product/product.h"
 
+#include <tuple>
+
 #include "ir/choices.h"
 #include "ir/remarks.h"
 
@@ -8,7 +10,9 @@ namespace tilery::transform::cpu_product {
 using namespace ir;
 
 Product::Product(Builder& builder, const ContractionNest& nest)
-    : nest(nest), batch(nest.batch), rows(nest.rows), columns(nest.columns), depth(nest.depth), b(builder) {
+    : nest(nest), batch(nest.batch), rows(nest.rows), columns(nest.columns), b(builder) {
+  std::tie(most_rows, most_columns, most_depth) = std::tuple_cat(nest.largest_extents());
+  Op* depth = nest.depth;
   constexpr int64_t kMostResults = 128 << 7;
   constexpr int64_t kShortestPart = 1024;
   constexpr int64_t kMostParts = 64;
@@ -18,8 +22,8 @@ Product::Product(Builder& builder, const ContractionNest& nest)
   if (!nest.is_on_host() || !holds(b, b.both(small, b.le(b.index(4 * kShortestPart), depth)))) return;
   remark(b, Verdict::Rearranged, nest.contract(), "parts of the depth are summed apart, then added in a fixed order");
   Op* parts = b.assume(b.min(b.floor_div(depth, kShortestPart), b.index(kMostParts)), {1, kMostParts});
-  depth = b.mul(b.max(b.ceil_div(b.ceil_div(depth, parts), kWholeVectors), b.index(1)), kWholeVectors);
-  batch.push_back(b.ceil_div(nest.depth, depth));
+  most_depth = b.mul(b.max(b.ceil_div(b.ceil_div(depth, parts), kWholeVectors), b.index(1)), kWholeVectors);
+  batch.push_back(b.ceil_div(depth, most_depth));
   partial_sums_ = b.alloc(nest.sum_type, {batch.back(), results});
 }
 
@@ -28,11 +32,11 @@ Ops Product::without_part(const Ops& batch_index) const {
 }
 
 Op* Product::first_term(const Ops& batch_index) const {
-  return partial_sums_ ? b.mul(batch_index.back(), depth) : b.index(0);
+  return partial_sums_ ? b.mul(batch_index.back(), most_depth) : b.index(0);
 }
 
 Op* Product::depth_of(const Ops& batch_index) const {
-  return partial_sums_ ? b.max(remaining(b, nest.depth, first_term(batch_index), depth), b.index(0)) : depth;
+  return partial_sums_ ? b.max(remaining(b, nest.depth, first_term(batch_index), most_depth), b.index(0)) : nest.depth;
 }
 
 Op* Product::factor(Side side, const Ops& batch_index, Op* outer, Op* k) const {

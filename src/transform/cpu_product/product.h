@@ -26,7 +26,10 @@ class Product {
   ir::Ops batch;
   ir::Op* rows;
   ir::Op* columns;
-  ir::Op* depth;  // Of the longest part.
+  // See ContractionNest::largest_extents.
+  ir::Op* most_rows;
+  ir::Op* most_columns;
+  ir::Op* most_depth;  // Of a part.
 
  private:
   ir::Ops without_part(const ir::Ops& batch_index) const;

@@ -21,7 +21,7 @@ model::Multiplier multiplier_for(Builder& b, const Product& product, const Targe
   const DType right = product.nest.narrowest_type(Side::Right);
   DType sum = product.nest.sum_type;
   if (is_integer(sum) && bytes_of(sum) == 8 && bytes_of(left) == 1 && bytes_of(right) == 1 &&
-      at_most(b, product.depth, kTermsThatFit32Bits))
+      at_most(b, product.most_depth, kTermsThatFit32Bits))
     sum = DType::I32;
   return model::multiplier(target, left, right, sum, b.context().reorder);
 }
@@ -42,7 +42,7 @@ Packing left_packing(Builder& b, const Product& product, const Tiling& tiling, c
   }
   if (!across) return usable ? Packing::None : Packing::Copied;
   // Each term is in another cache line, which must stay until the next strips have used the rest of it.
-  const bool stays = usable && (at_most(b, b.mul(product.rows, product.depth), target.l2_bytes / 2 / bytes_of(unit.left)) ||
+  const bool stays = usable && (at_most(b, b.mul(product.most_rows, product.most_depth), target.l2_bytes / 2 / bytes_of(unit.left)) ||
                                 spans_at_most(b, plain->depth_stride, unit.left, 512));
   return stays ? Packing::None : Packing::Banded;
 }
@@ -63,11 +63,11 @@ Op* round_up(Builder& b, Op* value, Op* unit) { return b.mul(b.ceil_div(value, u
 void choose_blocks(Builder& b, const Product& product, Tiling& tiling, Op* most_panels, int64_t cores) {
   constexpr int64_t kPlenty = int64_t{1} << 31;
   const int64_t packing_in_strips = tiling.right == Packing::None ? 0 : 4;
-  Op* panels = b.max(b.ceil_div(product.columns, tiling.panel()), b.index(1));
-  Op* strips = b.max(b.ceil_div(product.rows, tiling.rows), b.index(1));
+  Op* panels = b.max(b.ceil_div(product.most_columns, tiling.panel()), b.index(1));
+  Op* strips = b.max(b.ceil_div(product.most_rows, tiling.rows), b.index(1));
   Op* matrices = positive(b, b.product(product.batch), kPlenty);
   // A strip of few rows waits for memory, and takes as long as a full one.
-  Op* steps = b.mul(b.mul(positive(b, b.mul(panels, strips), kPlenty), product.depth),
+  Op* steps = b.mul(b.mul(positive(b, b.mul(panels, strips), kPlenty), product.most_depth),
                     std::max<int64_t>(tiling.rows, 4) * tiling.vectors);
   Op* pieces = positive(
       b, b.min(b.floor_div(steps, kStepsWorthAThread * tiling.unit.depth), b.ceil_div(b.index(cores), matrices)), cores);
@@ -104,8 +104,8 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   constexpr int64_t kRowsThatRepayPacking = 256;
   constexpr int64_t kPanelsThatHideAnEdge = 32;
   const Op* about = product.nest.contract();
-  const int64_t most_rows = size_class(b, product.rows, 1, kFewRows);
-  const int64_t most_columns = size_class(b, product.columns, unit.lanes, int64_t{2} * unit.lanes);
+  const int64_t most_rows = size_class(b, product.most_rows, 1, kFewRows);
+  const int64_t most_columns = size_class(b, product.most_columns, unit.lanes, int64_t{2} * unit.lanes);
   vectors = choose(b, about, "register_vectors", model::tile_vectors(target, unit, most_rows, most_columns));
   rows = choose(b, about, "register_rows", model::tile_rows(target, unit, vectors, most_rows));
   unrolling = choose(b, about, "depth_unrolling", model::depth_unrolling(target, rows, vectors));
@@ -119,17 +119,17 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   if (is_ready(b, product, unit, target)) {
     const bool compact = spans_at_most(b, product.layout(Side::Right)->depth_stride, unit.right, 512);
     streams = !compact && most_rows <= kFewRows;
-    if (streams || (compact && at_most(b, product.rows, kRowsThatRepayPacking))) right = Packing::None;
+    if (streams || (compact && at_most(b, product.most_rows, kRowsThatRepayPacking))) right = Packing::None;
   }
   whole_panels = is_multiple(b, product.columns, panel());
-  narrow_tiles = !whole_panels && (right == Packing::None || !product.columns->invariant() ||
-                                   (vectors > 1 && at_most(b, product.columns, kPanelsThatHideAnEdge * panel())));
+  narrow_tiles = !whole_panels && (right == Packing::None ||
+                                   (vectors > 1 && at_most(b, product.most_columns, kPanelsThatHideAnEdge * panel())));
 
   longest_slab = choose(b, about, "slab_depth", model::slab_depth(target, unit, rows, streams));
   // Slabs are even, and whole vectors long.
   const int64_t grain = std::min<int64_t>(longest_slab, int64_t{unit.lanes} * unit.depth);
-  Op* slabs = b.max(b.ceil_div(product.depth, longest_slab), b.index(1));
-  slab = b.mul(positive(b, b.ceil_div(b.ceil_div(product.depth, slabs), grain), longest_slab / grain), grain);
+  Op* slabs = b.max(b.ceil_div(product.most_depth, longest_slab), b.index(1));
+  slab = b.mul(positive(b, b.ceil_div(b.ceil_div(product.most_depth, slabs), grain), longest_slab / grain), grain);
   const int64_t elements = (choose(b, about, "panel_kib", model::panel_kib(target)) << 10) / bytes_of(unit.right);
   Op* most_panels = positive(b, b.floor_div(b.index(elements / panel()), slab), kMostColumns / panel());
   choose_blocks(b, product, *this, most_panels, product.nest.is_on_host() ? target.cores : 1);
