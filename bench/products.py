@@ -70,7 +70,9 @@ def _call(who: str, product: Product, stored: list[np.ndarray]) -> Callable[[], 
         import torch
 
         return functools.partial(torch.matmul, *map(torch.from_numpy, views))
-    return functools.partial(np.matmul, *views) if who == "numpy" else functools.partial(ty.kernel(multiply), "", *views)
+    return (
+        functools.partial(np.matmul, *views) if who == "numpy" else functools.partial(ty.kernel(multiply), "", *views)
+    )
 
 
 def products(options: Options, checker: Checker) -> None:

@@ -55,9 +55,9 @@ Size independent_sums(const Target& target, int64_t chains, int64_t cost) {
   const int64_t busy = sums_in_flight(target);
   int64_t copies = 1;
   while (2 * copies * chains <= busy && 2 * copies * cost <= 10 * busy && copies < 4) copies *= 2;
-  return {copies, those_of({1, 2, 4, 8}, [&](int64_t n) { return n * chains <= target.vector_registers / 2; }),
-          fmt::format("{} additions are in flight at once, and a step has {} sums in {} instructions", busy, chains,
-                      cost)};
+  return {
+      copies, those_of({1, 2, 4, 8}, [&](int64_t n) { return n * chains <= target.vector_registers / 2; }),
+      fmt::format("{} additions are in flight at once, and a step has {} sums in {} instructions", busy, chains, cost)};
 }
 
 int64_t registers_needed(const Target& target, const Multiplier& unit, int64_t rows, int64_t vectors) {

@@ -117,7 +117,8 @@ Grain ContractionNest::grain(Side side) const {
 DType ContractionNest::narrowest_type(Side side) const {
   const Op* factor = old_factor(side);
   const DType before = factor->is(Kind::Cast) ? factor->operands[0]->dtype() : factor->dtype();
-  const bool widened = is_integer(before) && is_integer(factor->dtype()) && bytes_of(before) < bytes_of(factor->dtype());
+  const bool widened =
+      is_integer(before) && is_integer(factor->dtype()) && bytes_of(before) < bytes_of(factor->dtype());
   return widened ? before : factor->dtype();
 }
 

@@ -21,7 +21,7 @@ def laid_out(array, transposed):
 
 
 @CPUS
-@pytest.mark.parametrize(("flip_left", "flip_right"), itertools.product([False, True], repeat=2))
+@pytest.mark.parametrize(("flip_left", "flip_right"), [*itertools.product([False, True], repeat=2)])
 def test_every_width_of_the_last_panel(backend, flip_left, flip_right):
     shapes = [(m, 37, n) for m, n in zip(itertools.cycle(range(17, 24)), range(65, 129, 5))]
     for m, k, n in [*shapes, (301, 1100, 150), (3, 150, 300), (29, 4500, 19)]:

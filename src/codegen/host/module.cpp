@@ -138,7 +138,8 @@ class HostEmitter final : public Emitter<Value*> {
 
   Value* sum_of(const ir::Linear& sum) {
     Value* total = b.getInt64(0);
-    for (const auto& [atom, factor] : sum.terms) total = b.CreateAdd(total, b.CreateMul(value(atom), b.getInt64(factor)));
+    for (const auto& [atom, factor] : sum.terms)
+      total = b.CreateAdd(total, b.CreateMul(value(atom), b.getInt64(factor)));
     return b.CreateAdd(total, b.getInt64(sum.constant));
   }
 
@@ -166,7 +167,8 @@ class HostEmitter final : public Emitter<Value*> {
       auto start = std::ranges::find_if(
           starts, [&](const auto& known) { return std::get<0>(known) == array && std::get<1>(known) == fixed; });
       if (start == starts.end()) {
-        auto* identity = llvm::InlineAsm::get(llvm::FunctionType::get(b.getPtrTy(), {b.getPtrTy()}, false), "", "=r,0", false);
+        auto* identity =
+            llvm::InlineAsm::get(llvm::FunctionType::get(b.getPtrTy(), {b.getPtrTy()}, false), "", "=r,0", false);
         llvm::CallInst* hidden = b.CreateCall(identity, {advance(array, value(array), sum_of(fixed))});
         hidden->setDoesNotAccessMemory();
         start = starts.emplace(start, array, fixed, hidden);

@@ -113,14 +113,15 @@ void Operands::copy_panels() const {
     }
     b.loop(panels, Mode::Serial, [&](Op* panel) {
       Op* first = b.mul(panel, tiling_.panel());
-      Op* count = tiling_.whole_panels ? b.index(tiling_.panel()) : remaining(b, columns_.count, first, tiling_.panel());
+      Op* count =
+          tiling_.whole_panels ? b.index(tiling_.panel()) : remaining(b, columns_.count, first, tiling_.panel());
       in_lanes(b, count, [&](Op* j) {
         Ops values;
         for (int term = 0; term < unit_.depth; ++term) {
           Op* k = b.add(b.mul(step, unit_.depth), term);
           Op* exists = term == 0 ? b.boolean(true) : b.lt(k, terms_.count);
-          Op* value = factor(Side::Right, b.add(b.add(columns_.first, first), j),
-                             b.select(exists, k, b.add(terms_.count, -1)));
+          Op* value =
+              factor(Side::Right, b.add(b.add(columns_.first, first), j), b.select(exists, k, b.add(terms_.count, -1)));
           values.push_back(b.select(exists, value, b.integer(value->type, 0)));
         }
         Op* place = b.add(place_in_panels(panel, step), b.mul(j, unit_.depth));

@@ -42,8 +42,9 @@ Packing left_packing(Builder& b, const Product& product, const Tiling& tiling, c
   }
   if (!across) return usable ? Packing::None : Packing::Copied;
   // Each term is in another cache line, which must stay until the next strips have used the rest of it.
-  const bool stays = usable && (at_most(b, b.mul(product.most_rows, product.most_depth), target.l2_bytes / 2 / bytes_of(unit.left)) ||
-                                spans_at_most(b, plain->depth_stride, unit.left, 512));
+  const bool stays =
+      usable && (at_most(b, b.mul(product.most_rows, product.most_depth), target.l2_bytes / 2 / bytes_of(unit.left)) ||
+                 spans_at_most(b, plain->depth_stride, unit.left, 512));
   return stays ? Packing::None : Packing::Banded;
 }
 
@@ -70,7 +71,8 @@ void choose_blocks(Builder& b, const Product& product, Tiling& tiling, Op* most_
   Op* steps = b.mul(b.mul(positive(b, b.mul(panels, strips), kPlenty), product.most_depth),
                     std::max<int64_t>(tiling.rows, 4) * tiling.vectors);
   Op* pieces = positive(
-      b, b.min(b.floor_div(steps, kStepsWorthAThread * tiling.unit.depth), b.ceil_div(b.index(cores), matrices)), cores);
+      b, b.min(b.floor_div(steps, kStepsWorthAThread * tiling.unit.depth), b.ceil_div(b.index(cores), matrices)),
+      cores);
   Op* fewest_across = b.max(b.ceil_div(panels, most_panels), b.index(1));
   Op* fewest_down = b.max(b.ceil_div(strips, kMostStrips), b.index(1));
 
@@ -110,8 +112,8 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   rows = choose(b, about, "register_rows", model::tile_rows(target, unit, vectors, most_rows));
   unrolling = choose(b, about, "depth_unrolling", model::depth_unrolling(target, rows, vectors));
 
-  flips_left = unit.depth == 4 && bytes_of(product.nest.sum_type) > 1 &&
-               product.nest.narrowest_type(Side::Left) != unit.left;
+  flips_left =
+      unit.depth == 4 && bytes_of(product.nest.sum_type) > 1 && product.nest.narrowest_type(Side::Left) != unit.left;
   left = left_packing(b, product, *this, target);
   const bool along_depth = product.nest.grain(Side::Right) == Grain::Depth;
   right = along_depth && unit.lanes <= kSmallExtent ? Packing::Transposed : Packing::Copied;
