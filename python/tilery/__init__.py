@@ -1,5 +1,6 @@
 """Tilery compiles NumPy functions into vectorised, threaded CPU code and GPU kernels."""
 
+from tilery import random
 from tilery._config import Choice, Config
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
 from tilery._device import to_device
@@ -10,6 +11,7 @@ from tilery._tuning import Tuning
 from tilery._vocabulary import (
     atomic_add,
     atomic_and,
+    atomic_cas,
     atomic_exchange,
     atomic_max,
     atomic_min,
@@ -39,6 +41,7 @@ __all__ = [
     "Tuning",
     "atomic_add",
     "atomic_and",
+    "atomic_cas",
     "atomic_exchange",
     "atomic_max",
     "atomic_min",
@@ -48,6 +51,7 @@ __all__ = [
     "erf",
     "grid",
     "kernel",
+    "random",
     "rsqrt",
     "static",
     "synchronize",

@@ -80,3 +80,12 @@ atomic_and = _atomic("and", "bitwise_and")
 atomic_or = _atomic("or", "bitwise_or")
 atomic_xor = _atomic("xor", "bitwise_xor")
 atomic_exchange = _atomic("exchange", "")
+
+
+def atomic_cas(array: Any, index: Any, expected: Any, value: Any) -> Any:
+    """Atomically sets array[index] to value if it has the bits of `expected`, and returns what it held."""
+    return loops.atomic(array, index, _swapped_if_same, expected, value)
+
+
+def _swapped_if_same(old: Any, expected: Any, new: Any) -> Any:
+    return new if old.tobytes() == expected.tobytes() else old

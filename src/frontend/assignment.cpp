@@ -85,6 +85,38 @@ void accumulate(Emitter& e, const Selection& selection, const Accumulation& how,
   });
 }
 
+Value apply_atomic(Emitter& e, const Value& array, const Items& items, std::string_view function, const Value& value,
+                   const std::optional<Value>& expected) {
+  const Selection selection = select_for_writing(e, array, items);
+  const Value& view = selection.view;
+  const auto how =
+      accumulation_in_memory(e, function.empty() ? "add" : function, view, numpy_scalar(nullptr, view.dtype));
+  if (!how)
+    e.refuse(fmt::format("this atomic is not defined on {}; use a native-endian array of a type that has it",
+                         type_name(array)),
+             ErrorKind::TypeError);
+  Values sources = expected ? Values{value, *expected} : Values{value};
+  for (Value& source : sources) {
+    require_same_kind(e, result_type({view, source}), view.dtype);
+    check_fits(e, source, view.dtype);
+    source = broadcast_to(e, snapshot(e, source, view), selection.shape);
+  }
+  const Kind combiner = expected ? Kind::Eq : function.empty() ? Kind::None : how->combiner;
+  const auto exchange = [&](const Ops& index) {
+    Ops operands{view.storage->array};
+    for (const Value& source : sources) operands.push_back(how->operand(e.b, e.load(source, index)));
+    std::ranges::copy(e.subscripts(view, selection.locate(e, index)), std::back_inserter(operands));
+    return e.b.make(Kind::Atomic, ir::value_type(compute_type(view.dtype)), std::move(operands),
+                    {.combiner = combiner});
+  };
+  e.will_read(view);
+  e.will_write(view);
+  if (selection.shape.empty()) return numpy_scalar(exchange({}), view.dtype);
+  const Value old = empty(e, selection.shape, view.dtype);
+  e.b.loops(selection.shape, ir::Mode::Serial, [&](const Ops& index) { e.store(old, index, exchange(index)); });
+  return old;
+}
+
 }  // namespace
 
 Op* Accumulation::operand(ir::Builder& b, Op* element) const {
@@ -157,29 +189,11 @@ void update_at(Emitter& e, const Value& array, const Items& items, std::string_v
 }
 
 Value atomic(Emitter& e, const Value& array, const Items& items, std::string_view function, const Value& value) {
-  const Selection selection = select_for_writing(e, array, items);
-  const Value& view = selection.view;
-  const auto how =
-      accumulation_in_memory(e, function.empty() ? "add" : function, view, numpy_scalar(nullptr, view.dtype));
-  if (!how)
-    e.refuse(fmt::format("this atomic is not defined on {}; use a native-endian array of a type that has it",
-                         type_name(array)),
-             ErrorKind::TypeError);
-  require_same_kind(e, result_type({view, value}), view.dtype);
-  check_fits(e, value, view.dtype);
-  const Value source = broadcast_to(e, snapshot(e, value, view), selection.shape);
-  const auto exchange = [&](const Ops& index) {
-    Ops operands = e.subscripts(view, selection.locate(e, index));
-    operands.insert(operands.begin(), {view.storage->array, how->operand(e.b, e.load(source, index))});
-    return e.b.make(Kind::Atomic, ir::value_type(compute_type(view.dtype)), std::move(operands),
-                    {.combiner = function.empty() ? Kind::None : how->combiner});
-  };
-  e.will_read(view);
-  e.will_write(view);
-  if (selection.shape.empty()) return numpy_scalar(exchange({}), view.dtype);
-  const Value old = empty(e, selection.shape, view.dtype);
-  e.b.loops(selection.shape, ir::Mode::Serial, [&](const Ops& index) { e.store(old, index, exchange(index)); });
-  return old;
+  return apply_atomic(e, array, items, function, value, std::nullopt);
+}
+
+Value compare_and_swap(Emitter& e, const Value& array, const Items& items, const Value& expected, const Value& value) {
+  return apply_atomic(e, array, items, "", value, expected);
 }
 
 }  // namespace tilery::frontend

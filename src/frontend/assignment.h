@@ -15,6 +15,8 @@ void write_out(Emitter& e, const Value& out, const Value& result);
 void update_at(Emitter& e, const Value& array, const Items& items, std::string_view function, const Value& value);
 // Returns the old elements. With no function, an exchange.
 Value atomic(Emitter& e, const Value& array, const Items& items, std::string_view function, const Value& value);
+// An exchange of the elements that have the bits of `expected`.
+Value compare_and_swap(Emitter& e, const Value& array, const Items& items, const Value& expected, const Value& value);
 
 // What an Update is made of. Updates are what later passes turn into reductions and atomics.
 struct Accumulation {

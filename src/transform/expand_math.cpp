@@ -32,6 +32,7 @@ class MathExpander final : public Rewriter {
       case Kind::Store:
       case Kind::StoreLanes: return b.make(old->kind, old->type, access_operands(old, 2), old->attrs);
       case Kind::Atomic: {
+        if (is_conditional_swap(old)) return expand_conditional_swap(b, target_, access_operands(old, 3));
         const Ops operands = access_operands(old, 2);
         Op* before = expand_atomic(b, target_, old->attrs.combiner, operands[0], operands[1],
                                    {operands.begin() + 2, operands.end()});

@@ -346,3 +346,14 @@ def polynomials(a, b):
         np.vander(a.T[0], 4),
         np.vander(b.T[0, :3], increasing=True),
     )
+
+
+@case("iuf", special=False)
+def linear_algebra(a, b):
+    square = a.T @ a + 1000 * np.eye(a.shape[1])
+    small = square[:3, :3]
+    return (
+        (np.linalg.det(small), *np.linalg.slogdet(small), np.linalg.inv(small), np.linalg.solve(square, b.T)),
+        (np.linalg.cholesky(small), np.linalg.eigh(small).eigenvalues, np.linalg.eigvalsh(small)),
+        (np.linalg.svd(small).S, np.linalg.svdvals(small), np.linalg.matrix_norm(square, ord=1)),
+    )

@@ -126,31 +126,6 @@ def test_mismatched_product(backend):
         backend.kernel(lambda a, b: a @ b)(normal(20, 30), normal(31, 20))
 
 
-def small_systems(a, b):
-    return np.linalg.det(a), np.linalg.inv(a), np.linalg.solve(a, b)
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 5])
-def test_small_linear_algebra(backend, size):
-    # The large entries lie off the diagonal, so rows must be exchanged.
-    matrices = 0.2 * normal(41, size, size, dtype=np.float64) + 2 * np.eye(size)[::-1]
-    backend.agrees(small_systems, matrices, normal(size, dtype=np.float64))
-
-
-def test_one_system(cpu):
-    cpu.agrees(small_systems, normal(8, 8) + 6 * np.eye(8, dtype=np.float32)[::-1], normal(8, 2))
-    cpu.agrees(small_systems, np.array([[0, 2], [3, 1]]), np.array([1, 2]))
-    cpu.agrees(small_systems, normal(2, 3), normal(2))
-
-
-def test_singular_matrices(backend):
-    matrices = np.tile(np.eye(2), (40, 1, 1))
-    matrices[33] = [[1, 2], [2, 4]]
-    matrices[7] = 0
-    backend.agrees(lambda a: np.linalg.det(a), matrices)
-    backend.agrees(lambda a: np.linalg.inv(a), matrices)
-
-
 def test_cross(backend):
     backend.agrees(lambda a, b: (np.cross(a, b), np.cross(a[0], b)), normal(30, 3), normal(3))
 

@@ -130,7 +130,7 @@ def casts_in_place(x):
         (lambda x: x.sum(where=x > 0), ty.CompileError, "where"),
         (lambda x: x.sum(axis=int(x[0])), ty.CompileError, "axis must be known"),
         (lambda x: missing(x), ty.CompileError, "'missing' is not defined"),  # noqa: F821
-        (lambda x: np.linalg.inv(np.outer(x, x)), ty.CompileError, "size 1 to 8"),
+        (lambda x: np.linalg.svd(np.outer(x, x)), ty.CompileError, "1 to 8 rows"),
         (lambda x: x[(None,) * 16] + 1, ty.CompileError, "at most 16 axes"),
         (lambda x: x[0, 0], IndexError, "too many indices"),
         (lambda x: x[x[0]], IndexError, "must be an integer"),

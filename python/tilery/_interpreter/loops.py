@@ -91,14 +91,14 @@ def tiles(bounds: Bounds, sizes: tuple[int, ...], independent: bool) -> Iterator
     return _iterate(axes, independent)
 
 
-def atomic(array: Any, index: Any, combine: Callable[[Any, Any], Any], value: Any) -> Any:
+def atomic(array: Any, index: Any, combine: Callable[..., Any], *operands: Any) -> Any:
     index = with_slices(array, index)
     note("update", array, index)
     old = np.array(array[index])
     places = [np.broadcast_to(axis, array.shape)[index] for axis in np.indices(array.shape, sparse=True)]
-    values = np.broadcast_to(np.array(value, array.dtype), old.shape)
+    values = [np.broadcast_to(np.array(operand, array.dtype), old.shape) for operand in operands]
     for k in np.ndindex(old.shape):
         place = tuple(axis[k] for axis in places)
         old[k] = array[place]
-        array[place] = combine(old[k], values[k])
+        array[place] = combine(old[k], *(value[k] for value in values))
     return old[()]

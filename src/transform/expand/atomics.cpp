@@ -16,6 +16,16 @@ bool is_native(const Target& target, Kind combiner, DType dtype) {
          (bytes_of(dtype) == 8 && target.backend == Backend::Cuda);
 }
 
+// Threads of a device cannot share such memory, and it has no atomics for it.
+bool is_unshared(const Target& target, const Op* array) {
+  return target.is_device() &&
+         (array->is(Kind::Var) || (array->is(Kind::Alloc) && array->attrs.space == Space::Private));
+}
+
+Op* reinterpret(Builder& b, Op* x, DType to) {
+  return x->dtype() == DType::Bool || to == DType::Bool ? b.cast(x, to) : b.bitcast(x, to);
+}
+
 struct AtomicUpdate {
   Builder& b;
   const Target& target;
@@ -46,16 +56,15 @@ struct AtomicUpdate {
   Op* by_swapping() const {
     const DType dtype = array->dtype();
     const DType word = unsigned_of_size(bytes_of(dtype));
-    const auto reinterpret = [&](Op* x, DType to) { return dtype == DType::Bool ? b.cast(x, to) : b.bitcast(x, to); };
-    Op* seen = b.var_holding(reinterpret(b.load(array, offset), word));
+    Op* seen = b.var_holding(reinterpret(b, b.load(array, offset), word));
     b.begin(Kind::While, {}, {});
     Op* expected = b.load(seen);
-    Op* desired = reinterpret(combined(reinterpret(expected, dtype)), word);
+    Op* desired = reinterpret(b, combined(reinterpret(b, expected, dtype)), word);
     // Most candidates for a maximum change nothing, and need no write.
     b.when(b.ne(desired, expected), [&] { b.store(seen, make(Kind::CompareSwap, word, {array, expected, desired})); });
     b.yield({b.ne(b.load(seen), expected)});
     b.end();
-    return reinterpret(b.load(seen), dtype);
+    return reinterpret(b, b.load(seen), dtype);
   }
 
   // CUDA's float32 addition flushes subnormals, which cannot change a sum that has a term as large as this.
@@ -72,10 +81,26 @@ struct AtomicUpdate {
 
 Op* expand_atomic(Builder& b, const Target& target, Kind combiner, Op* array, Op* value, const Ops& offset) {
   const AtomicUpdate update{b, target, combiner, array, value, offset};
-  const bool is_private = array->is(Kind::Var) || (array->is(Kind::Alloc) && array->attrs.space == Space::Private);
-  if (is_private && target.is_device()) return update.unshared();
+  if (is_unshared(target, array)) return update.unshared();
   if (!is_native(target, combiner, array->dtype())) return update.by_swapping();
   return array->dtype() == DType::F32 ? update.native_unless_tiny() : update.native();
+}
+
+Op* expand_conditional_swap(Builder& b, const Target& target, const Ops& operands) {
+  Op* array = operands[0];
+  const DType dtype = array->dtype();
+  const DType word = unsigned_of_size(bytes_of(dtype));
+  const auto bits = [&](Op* value) { return reinterpret(b, expand_cast(b, target, value, dtype), word); };
+  Op* desired = bits(operands[1]);
+  Op* expected = bits(operands[2]);
+  Op* before = nullptr;
+  if (is_unshared(target, array)) {
+    before = bits(b.load(array, {operands[3]}));
+    b.store(array, reinterpret(b, b.select(b.eq(before, expected), desired, before), dtype), {operands[3]});
+  } else {
+    before = b.make(Kind::CompareSwap, value_type(word), {array, expected, desired, operands[3]});
+  }
+  return expand_cast(b, target, reinterpret(b, before, dtype), compute_type(dtype));
 }
 
 }  // namespace tilery::transform

@@ -20,6 +20,9 @@ ir::Op* expand_function(ir::Builder& b, const Target& target, ir::Kind kind, ir:
 ir::Op* expand_atomic(ir::Builder& b, const Target& target, ir::Kind combiner, ir::Op* array, ir::Op* value,
                       const ir::Ops& offset);
 
+// The same for an Atomic that is a conditional swap, from its operands. Gives the compute type.
+ir::Op* expand_conditional_swap(ir::Builder& b, const Target& target, const ir::Ops& operands);
+
 // Whether a device computes or owns this, rather than the host.
 bool is_in_launch(const ir::Op* op);
 
