@@ -7,6 +7,7 @@
 #include "ir/choices.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
+#include "transform/lane_access.h"
 #include "transform/lane_choice.h"
 
 namespace tilery::transform {
@@ -21,6 +22,7 @@ constexpr int kGroupOfSmallTeams = 128;
 constexpr int64_t kLargestPrivateBytes = 1024;
 constexpr int64_t kSharedForReductions = 8 << 10;
 constexpr int64_t kWorthVectors = 1 << 16;  // Fewer iterations are better spread over more threads.
+constexpr int64_t kLongestBodyForRecords = 400;
 constexpr int64_t kMostGroups = (int64_t{1} << 31) - 1;
 
 template <class Visit>
@@ -68,13 +70,20 @@ void DeviceKernel::survey(const Ops& statements, bool repeated) {
 int DeviceKernel::vector_width(const Nest& nest) const {
   const Op* loop = nest.innermost();
   const analysis::Varying varying(loop);
+  const AccessPlans plans = plan_accesses(loop, varying, target_);
+  int64_t size = 0;
+  // A thread that stores one record at a time fills only a part of each memory transaction. It takes several records
+  // instead, as whole vectors, if the registers allow.
+  const bool takes_records =
+      shared_loops_.empty() && !any_op(loop->body(), [&](const Op*) { return ++size > kLongestBodyForRecords; });
   int widest = 2;
   const bool irregular = !can_vectorise(loop) || any_op(loop->body(), [&](const Op* op) {
-    if (!is_memory_access(op)) return !op->regions.empty() && varying(op);
+    if (!is_memory_access(op)) return op->is(Kind::Alloc) || (!op->regions.empty() && varying(op));
     const std::optional<int64_t> stride = varying.stride(offset_of(op));
-    if (stride == 1 && std::ranges::count(team_arrays_, array_of(op)) == 0)
+    const bool in_vectors = stride == 1 || (takes_records && plans.at(op).indexing == Indexing::Interleaved);
+    if (in_vectors && std::ranges::count(team_arrays_, array_of(op)) == 0)
       widest = std::max(widest, bytes_of(array_of(op)->dtype()));
-    return (stride != 0 && stride != 1) || op->is(Kind::Atomic) || op->flag(kAtomic) ||
+    return (stride != 0 && !in_vectors) || op->is(Kind::Atomic) || op->flag(kAtomic) ||
            array_of(op)->flag(kByteStrides);
   });
   return irregular ? 1 : target_.vector_bytes / widest;

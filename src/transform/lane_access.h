@@ -16,17 +16,20 @@ enum class Indexing : uint8_t {
   Uniform,      // One element for all lanes.
   Block,        // Neighbours.
   Reversed,     // Neighbours, backwards.
+  Local,        // In an array of the loop's own, of which each lane has a copy.
   Interleaved,  // One field of neighbouring records: whole records are moved as blocks and shuffled in registers.
+  Row,          // One of a few neighbours at each lane's own place: see lane_rows.h.
   Pointer,      // An offset per lane.
 };
 
 struct AccessPlan {
   Indexing indexing = Indexing::Pointer;
-  // Interleaved only.
+  // Interleaved and Row only.
   int fields = 0;
   int field = 0;
   int last_field_used = 0;
-  const ir::Op* last_of_record = nullptr;  // The last store to the record; it writes all the fields.
+  const ir::Op* leader = nullptr;  // The access that moves the whole record: its first load, or its last store.
+  bool waits = false;              // An atomic update that is made together with a later one.
 };
 
 using AccessPlans = std::unordered_map<const ir::Op*, AccessPlan>;
@@ -43,11 +46,13 @@ class LaneAccess {
   ir::Op* load(const AccessPlan& plan, ir::Op* array, ir::Op* offset, ir::Op* mask) const;
   void store(const AccessPlan& plan, ir::Op* array, ir::Op* value, ir::Op* offset, ir::Op* mask, int flags) const;
   // `offset` is that of the first lane's first field.
-  void store_records(ir::Op* array, const ir::Ops& fields, ir::Op* offset, int flags) const;
+  void store_records(ir::Op* array, const ir::Ops& fields, ir::Op* offset, ir::Op* mask, int flags) const;
+  bool can_mask(const ir::Op* array) const;
   void prefetch(ir::Op* array, ir::Op* offset, int64_t elements) const;
 
  private:
   ir::Op* load_block(ir::Op* array, ir::Op* offset, ir::Op* mask) const;
+  ir::Op* record_mask(ir::Op* mask, int block, int fields, int last_field) const;
   ir::Op* reversed(ir::Op* vector) const;
   int alignment_of(ir::Op* array, ir::Op* offset) const;
 

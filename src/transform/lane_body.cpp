@@ -12,8 +12,15 @@ namespace tilery::transform {
 
 using namespace ir;
 
+namespace {
+
+int64_t capacity_of(const Op* array) { return std::max<int64_t>(array->operands[0]->range.high, 1); }
+
+}  // namespace
+
 std::string summary_of(const LaneLoop& loop, int vectors) {
-  constexpr std::string_view kManners[] = {"broadcast", "in blocks", "in reversed blocks", "interleaved"};
+  constexpr std::string_view kManners[] = {"broadcast",          "in blocks",   "in reversed blocks",
+                                           "in a copy per lane", "interleaved", "gathered in rows"};
   std::string text = fmt::format("{} lanes", loop.op->attrs.count);
   if (vectors > 1) text += fmt::format(", {} vectors a step", vectors);
   std::vector<std::string> said;
@@ -22,7 +29,8 @@ std::string summary_of(const LaneLoop& loop, int vectors) {
     const Indexing indexing = loop.accesses.at(op).indexing;
     std::string_view manner = op->has(kWrites) ? "scattered" : "gathered";
     if (indexing != Indexing::Pointer) manner = kManners[static_cast<int>(indexing)];
-    if (op->is(Kind::Atomic) || op->flag(kAtomic)) manner = "atomically, lane by lane";
+    if (op->is(Kind::Atomic) || op->flag(kAtomic))
+      manner = op->flag(kOneThread) ? "lane by lane" : "atomically, lane by lane";
     if (std::ranges::count(loop.streamed, op) > 0) manner = "streamed past the cache";
     const Attributes& array = array_of(op)->attrs;
     const std::string_view unnamed = array.space == Space::Output ? "the result" : "a temporary";
@@ -60,6 +68,11 @@ std::optional<Op*> LaneBody::rewrite(Op* old) {
       b.store(variable, b.integer(value_type(old->dtype(), lanes_), 0));
       return variable;
     }
+    case Kind::Alloc: {
+      Op* array = b.alloc(old->dtype(), {b.index(capacity_of(old) * lanes_)}, old->attrs);
+      mask_at_declaration_[array] = mask_;
+      return array;
+    }
     case Kind::Assume: return rewriter_.map(old->operands[0]);  // It need not hold in lanes that are masked off.
     case Kind::If: branch(old); return nullptr;
     case Kind::For: divergent_for(old); return nullptr;
@@ -71,7 +84,7 @@ std::optional<Op*> LaneBody::rewrite(Op* old) {
         access_.prefetch(rewriter_.map(array_of(old)), offset, (lanes_ + slower - 1) / slower);
       }
       return nullptr;
-    case Kind::Check: return lane_by_lane(old);
+    case Kind::Check: return lane_by_lane(old, rewriter_.map(old->operands));
     default: break;
   }
   expect(old->has(kLanewise), "an operation cannot be vectorised");
@@ -117,24 +130,74 @@ Op* LaneBody::access_variable(Op* old) {
   return nullptr;
 }
 
+// The lanes' copies of one element are neighbours, so an index that they share needs no gather.
+Op* LaneBody::access_local(Op* old) {
+  Ops operands = rewriter_.map(old->operands);
+  Op* array = operands[0];
+  if (!loop_.varying(array_of(old))) {
+    // All lanes write the same, so they share one copy.
+    if (operands.back()->type.lanes == 1) return b.make(old->kind, old->type, operands, old->attrs);
+    return access_.load({}, array, operands.back(), mask_);
+  }
+  // Within the array, even an idle lane may read.
+  Op* element = b.min(b.max(operands.back(), b.index(0)), b.index(capacity_of(array_of(old)) - 1));
+  const bool in_blocks = element->type.lanes == 1 && !old->is(Kind::Atomic);
+  Op* offset = b.mul(element, lanes_);
+  if (!in_blocks) offset = b.add(offset, b.make(Kind::Iota, value_type(DType::Index, lanes_), {}));
+  operands.back() = offset;
+  if (old->is(Kind::Atomic)) return lane_by_lane(old, operands);
+  const AccessPlan plan{in_blocks ? Indexing::Block : Indexing::Pointer};
+  Op* held = access_.load(plan, array, offset, nullptr);
+  if (old->is(Kind::Load)) return held;
+  Op* value = b.splat(operands[1], lanes_);
+  if (old->is(Kind::Update))
+    value = b.cast(b.apply(old->attrs.combiner, {b.cast(held, value->dtype()), value}), array->dtype());
+  Op* mask = mask_at_declaration_[array] != mask_ ? mask_ : nullptr;
+  if (mask && in_blocks) value = b.select(std::exchange(mask, nullptr), value, held);
+  access_.store(plan, array, value, offset, mask, 0);
+  return nullptr;
+}
+
+Op* LaneBody::read_row(const Op* old) {
+  const AccessPlan& plan = loop_.accesses.at(old);
+  if (plan.leader == old) {
+    records_[old] =
+        gather_rows(b, rewriter_.map(array_of(old)), b.add(wide(offset_of(old)), -plan.field), plan.fields, mask_);
+  }
+  return records_.at(plan.leader)[plan.field];
+}
+
+void LaneBody::update_in_turn(const Op* old) {
+  Linear base = linear_form(offset_of(old));
+  const int64_t shift = std::exchange(base.constant, 0);
+  updates_.add(old, rewriter_.map(array_of(old)), rewriter_.map(base), shift, rewriter_.map(stored_value(old)));
+  if (!loop_.accesses.at(old).waits) updates_.flush(b, lanes_, mask_);
+}
+
 std::pair<AccessPlan, Op*> LaneBody::address_of(const Op* access) {
   const AccessPlan& plan = loop_.accesses.at(access);
   const bool per_lane = plan.indexing == Indexing::Pointer || plan.indexing == Indexing::Uniform ||
-                        (plan.indexing == Indexing::Interleaved && mask_);
+                        (plan.indexing == Indexing::Interleaved && mask_ && !access_.can_mask(array_of(access)));
   return per_lane ? std::pair(AccessPlan{}, wide(offset_of(access)))
                   : std::pair(plan, first_lane_of(offset_of(access)));
 }
 
 Op* LaneBody::access_memory(Op* old) {
-  if (old->is(Kind::Atomic) || old->flag(kAtomic)) return lane_by_lane(old);
+  const Indexing indexing = loop_.accesses.at(old).indexing;
+  if (indexing == Indexing::Local) return access_local(old);
+  if (indexing == Indexing::Row) return read_row(old);
+  if (old->is(Kind::Atomic)) return lane_by_lane(old, rewriter_.map(old->operands));
+  if (old->flag(kAtomic)) {
+    update_in_turn(old);
+    return nullptr;
+  }
   Op* array = rewriter_.map(array_of(old));
   if (old->is(Kind::Store)) {
     store(old, wide(stored_value(old)));
     return nullptr;
   }
   // Some lane is always live here, so a uniform element is one that the program reads.
-  if (old->is(Kind::Load) && loop_.accesses.at(old).indexing == Indexing::Uniform)
-    return b.load(array, {rewriter_.map(offset_of(old))});
+  if (old->is(Kind::Load) && indexing == Indexing::Uniform) return b.load(array, {rewriter_.map(offset_of(old))});
   const auto [plan, offset] = address_of(old);
   Op* loaded = access_.load(plan, array, offset, mask_);
   if (old->is(Kind::Load)) return loaded;
@@ -148,14 +211,13 @@ void LaneBody::store(const Op* old, Op* value) {
   const auto [plan, offset] = address_of(old);
   const int flags = std::ranges::count(loop_.streamed, old) > 0 ? kStreaming | kAligned : 0;
   if (plan.indexing != Indexing::Interleaved) return access_.store(plan, array, value, offset, mask_, flags);
-  Ops& fields = pending_fields_[plan.last_of_record];
+  Ops& fields = records_[plan.leader];
   fields.resize(plan.fields);
   fields[plan.field] = value;
-  if (plan.last_of_record == old) access_.store_records(array, fields, b.add(offset, -plan.field), flags);
+  if (plan.leader == old) access_.store_records(array, fields, b.add(offset, -plan.field), mask_, flags);
 }
 
-Op* LaneBody::lane_by_lane(Op* old) {
-  const Ops operands = rewriter_.map(old->operands);
+Op* LaneBody::lane_by_lane(const Op* old, const Ops& operands) {
   Op* results = old->type.form == Form::Void ? nullptr : b.var_holding(b.integer(value_type(old->dtype(), lanes_), 0));
   const auto run = [&](Op* lane) {
     Ops scalars;
@@ -185,7 +247,8 @@ void LaneBody::branch(const Op* old) {
       cost += info(op->kind).cost;
       const bool uniform_effect = op->is(Kind::Var) || (!loop_.varying(op) && !op->has(kPure) &&
                                                         !(is_access(op) && array_of(op)->is(Kind::Var)));
-      return uniform_effect || !op->regions.empty() || cost > kCheaperThanABranch;
+      const bool in_rows = is_memory_access(op) && loop_.accesses.at(op).indexing == Indexing::Row;
+      return uniform_effect || in_rows || !op->regions.empty() || cost > kCheaperThanABranch;
     });
     b.when(needs_a_lane ? any(mask) : b.boolean(true), [&] { under(mask, [&] { rewriter_.inline_block(*region); }); });
   }

@@ -4,6 +4,7 @@
 
 #include "ir/rewriter.h"
 #include "transform/lane_access.h"
+#include "transform/lane_rows.h"
 
 namespace tilery::transform {
 
@@ -42,10 +43,13 @@ class LaneBody {
   void for_each_lane(ir::Op* mask, const std::function<void(ir::Op*)>& body);
 
   ir::Op* access_variable(ir::Op* old);
+  ir::Op* access_local(ir::Op* old);
+  ir::Op* read_row(const ir::Op* old);
+  void update_in_turn(const ir::Op* old);
   std::pair<AccessPlan, ir::Op*> address_of(const ir::Op* access);
   ir::Op* access_memory(ir::Op* old);
   void store(const ir::Op* old, ir::Op* value);
-  ir::Op* lane_by_lane(ir::Op* old);
+  ir::Op* lane_by_lane(const ir::Op* old, const ir::Ops& operands);
   void branch(const ir::Op* old);
   void divergent_for(const ir::Op* old);
   void divergent_while(const ir::Op* old);
@@ -59,7 +63,8 @@ class LaneBody {
   ir::Op* mask_;
   const std::unordered_map<const ir::Op*, ir::Op*>& sums_;
   std::unordered_map<const ir::Op*, ir::Op*> mask_at_declaration_;
-  std::unordered_map<const ir::Op*, ir::Ops> pending_fields_;
+  std::unordered_map<const ir::Op*, ir::Ops> records_;  // The fields so far, by AccessPlan::leader.
+  LaneUpdates updates_;
 };
 
 }  // namespace tilery::transform

@@ -15,6 +15,8 @@ namespace {
 // The choice serves every size, so it must not rest on the example call's.
 constexpr double kTypicalExtent = 256;
 constexpr double kHorizontalCost = 12;
+// In the arrays that a loop declares, of which each lane gets a copy.
+constexpr int64_t kMostLocalElements = 2 * kSmallExtent * kSmallExtent;
 
 double trips_of(const Op* op) {
   if (op->is(Kind::While)) return kSmallExtent;
@@ -34,7 +36,7 @@ double vector_cost(const Block& block, const analysis::Varying& varying, int lan
     if (is_memory_access(op)) {
       const int64_t stride = std::abs(varying.stride(offset_of(op)).value_or(kSmallArray + 1));
       cost = stride <= 1 ? 1 : stride <= kSmallArray ? 4 : 2 * lanes;
-      if (op->is(Kind::Atomic) || op->flag(kAtomic)) cost = info(Kind::Atomic).cost * lanes;
+      if (op->is(Kind::Atomic) || op->flag(kAtomic)) cost = cost_in_turn(op) * lanes;
     }
     total += cost;
     for (const Block* region : usual_regions(op)) total += trips_of(op) * vector_cost(*region, varying, lanes);
@@ -61,8 +63,15 @@ double cost_with_inner_lanes(const Op* owner, int lanes) {
 
 }  // namespace
 
+int cost_in_turn(const Op* atomic) { return info(atomic->flag(kOneThread) ? Kind::Update : Kind::Atomic).cost; }
+
 bool can_vectorise(const Op* loop) {
-  return !any_op(loop->body(), [](const Op* op) { return op->is(Kind::Alloc) || op->type.lanes > 1; });
+  int64_t local_elements = 0;
+  return !any_op(loop->body(), [&](const Op* op) {
+    if (!op->is(Kind::Alloc)) return op->type.lanes > 1;
+    local_elements += std::clamp<int64_t>(op->operands[0]->range.high, 0, kMostLocalElements + 1);
+    return local_elements > kMostLocalElements || op->attrs.space != Space::Heap || op->flag(kScheduled);
+  });
 }
 
 bool wants_lanes(const Op* loop, int lanes) {

@@ -5,6 +5,9 @@
 
 namespace tilery::transform {
 
+// What one lane's turn at an atomic access costs.
+int cost_in_turn(const ir::Op* atomic);
+
 // Whether the vectoriser can take the loop.
 bool can_vectorise(const ir::Op* loop);
 

@@ -26,8 +26,8 @@ class MemoryLowering : public Rewriter {
 
   Op* update(const Op* old) {
     const Ops operands = map(old->operands);
-    if (old->flag(kAtomic) && !operands[0]->is(Kind::Var) && operands[0]->attrs.space != Space::Private &&
-        !in_thread(*operands[0]->parent)) {
+    if (old->flag(kAtomic) && !old->flag(kOneThread) && !operands[0]->is(Kind::Var) &&
+        operands[0]->attrs.space != Space::Private && !in_thread(*operands[0]->parent)) {
       return b.make(Kind::Atomic, value_type(operands[0]->dtype()), operands, {.combiner = old->attrs.combiner});
     }
     b.combine_into(old->attrs.combiner, operands[0], operands[1], {operands.begin() + 2, operands.end()});

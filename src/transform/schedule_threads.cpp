@@ -40,7 +40,8 @@ class ThreadScheduler : public Rewriter {
   const char* obstacle_to_lanes(const Op* loop) const {
     if (in_lanes_) return "the lanes run across a loop around it";
     if (loop->attrs.count == 1 && !loop->flag(kOnLanes)) return "each iteration walks a run of memory of its own";
-    if (!can_vectorise(loop)) return "it holds a local array or vector code, which leaves lanes to the loops in it";
+    if (!can_vectorise(loop))
+      return "it holds a large local array or vector code, which leaves lanes to the loops in it";
     if (!wants_lanes(loop, lanes_for(loop))) return "lanes pay better across the loops in it";
     return only_atomics(loop) && !loop->flag(kOnLanes) ? "most of its work is atomic, which goes lane by lane"
                                                        : nullptr;
@@ -66,8 +67,9 @@ class ThreadScheduler : public Rewriter {
   // Atomics go lane by lane, so vectors pay only if there is other work.
   static bool only_atomics(const Op* loop) {
     int64_t balance = 0;
-    walk(loop->body(),
-         [&](const Op* op) { balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -20 : info(op->kind).cost; });
+    walk(loop->body(), [&](const Op* op) {
+      balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -cost_in_turn(op) : info(op->kind).cost;
+    });
     return balance < 0;
   }
 

@@ -14,8 +14,10 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kFewestIterations = 1 << 15;
-constexpr int64_t kIterationsPerAtomic = 16;  // What merging one element of a copy costs.
+constexpr int64_t kFewestUpdates = 1 << 15;
+constexpr int64_t kElementsPerAtomic = 8;  // Of a copy, that can be cleared and merged in the time of one atomic.
+constexpr int64_t kMostCopiedBytes = 1 << 30;
+constexpr int64_t kGapBytes = 128;  // Keeps the copies off each other's cache lines.
 
 bool comes_from_data(Op* subscript, const Op* loop) {
   return std::ranges::any_of(linear_form(subscript).terms, [&](const Linear::Term& term) {
@@ -35,10 +37,13 @@ class AccumulationSharer : public Rewriter {
 
  private:
   Op* rewrite(Op* old) override {
-    if (old->is(Kind::Update) && (atomic_.contains(old) || copies_.contains(array_of(old)))) {
-      const auto copy = copies_.find(array_of(old));
-      b.update(old->attrs.combiner, copy != copies_.end() ? copy->second : map(array_of(old)), map(stored_value(old)),
-               map(subscripts_of(old)), kAtomic);
+    if (old->is(Kind::Update) && copies_.contains(array_of(old))) {
+      b.update(old->attrs.combiner, copies_.at(array_of(old)), map(stored_value(old)),
+               in_copy(array_of(old), part_, map(subscripts_of(old))), kAtomic | kOneThread);
+      return nullptr;
+    }
+    if (atomic_.contains(old)) {
+      b.update(old->attrs.combiner, map(array_of(old)), map(stored_value(old)), map(subscripts_of(old)), kAtomic);
       return nullptr;
     }
     if (old->is(Kind::For) && !in_nest_ && !old->flag(kScheduled) && reached_by_host(old)) {
@@ -105,49 +110,93 @@ class AccumulationSharer : public Rewriter {
     return exclusive ? found : Ops{};
   }
 
+  // Roughly how many atomic updates one run of a block makes. A loop of unknown length counts as one trip.
+  Op* updates_in(const Block& block) {
+    constexpr int64_t kPlenty = int64_t{1} << 31;  // Keeps products from overflowing.
+    Op* total = b.index(0);
+    for (const Op* op : block.ops) {
+      if (is_atomic(op)) total = b.add(total, 1);
+      for (const Block* region : op->regions) total = b.add(total, b.mul(trips_of(op, kPlenty), updates_in(*region)));
+    }
+    return b.min(total, b.index(kPlenty));
+  }
+
+  Op* trips_of(const Op* op, int64_t most) {
+    if (!op->is(Kind::For)) return b.index(1);
+    Op* bound = upper_bound(*this, op->operands[0], 0);
+    return bound ? b.min(b.max(bound, b.index(0)), b.index(most)) : b.index(1);
+  }
+
+  bool copies_pay(const Op* loop, const Ops& updates, int64_t parts) {
+    if (!loop->operands[0]->invariant()) return false;
+    Op* count = b.mul(trips_of(loop, INT32_MAX), updates_in(loop->body()));
+    Op* pays = b.le(b.index(kFewestUpdates), count);
+    Op* elements = b.index(0);
+    for (const Op* update : updates) {
+      Op* size = elements_of(array_of(update));
+      const int64_t most = kMostCopiedBytes / parts / bytes_of(array_of(update)->dtype());
+      pays = b.both(pays, b.both(b.lt(b.index(0), size), b.le(size, b.index(most))));
+      elements = b.add(elements, size);
+    }
+    // A sequential loop needs no atomics, so there is less to gain.
+    Op* cost =
+        is_parallel_loop(loop) ? b.floor_div(b.mul(elements, parts), kElementsPerAtomic) : b.mul(elements, 2 * parts);
+    return holds(b, b.both(pays, b.le(cost, count)));
+  }
+
   bool use_copies(Op* loop) {
     relax(loop);
     const Ops updates = is_parallel_loop(loop) || !parallel_.empty() ? accumulations_in(loop) : Ops{};
-    if (updates.empty()) return false;
     const int64_t parts = std::max(2, target_.cores);
-    Op* extent = map(loop->operands[0]);
-    Op* iterations = extent;
-    for (const Op* inner = loop->body().ops.back(); inner->is(Kind::For) && inner->operands[0]->invariant();
-         inner = inner->body().ops.back()) {
-      iterations = b.mul(iterations, map(inner->operands[0]));
-    }
-    Op* elements = b.index(0);
-    for (const Op* update : updates) elements = b.add(elements, b.product(map(shape_of(array_of(update)))));
-    if (!holds(b, b.le(b.max(b.mul(elements, parts * kIterationsPerAtomic), b.index(kFewestIterations)), iterations)))
-      return false;
+    if (updates.empty() || !copies_pay(loop, updates, parts)) return false;
 
     remark(b, Verdict::Parallel, loop, "each thread accumulates into a copy of its own");
+    for (const Op* update : updates) {
+      const Op* array = array_of(update);
+      Op* length = b.add(elements_of(array), kGapBytes / bytes_of(array->dtype()));
+      copies_[array] = b.alloc(array->dtype(), {b.index(parts), length}, {.text = array->attrs.text});
+    }
+    Op* extent = map(loop->operands[0]);
     Op* length = b.ceil_div(extent, parts);
-    b.loop(b.index(parts), Mode::Parallel, [&](Op* part) {
-      for (const Op* update : updates) {
-        const Op* array = array_of(update);
-        Op* copy = copies_[array] = b.alloc(array->dtype(), map(shape_of(array)));
-        each_element(update, [&](const Ops& at) {
-          b.store(copy, b.constant(identity(update->attrs.combiner, array->dtype())), at);
-        });
-      }
-      Op* first = b.mul(part, length);
-      b.loop(b.max(b.min(length, b.sub(extent, first)), b.index(0)), Mode::Parallel,
-             [&](Op* i) { inline_block(loop->body(), {b.add(first, i)}); });
-      for (const Op* update : updates) {
-        Op* array = array_of(update);
-        each_element(update, [&](const Ops& at) {
-          b.update(update->attrs.combiner, map(array), b.load(copies_.at(array), at), at, kAtomic);
-        });
-      }
-    });
+    part_ = b.begin(Kind::For, {}, {b.index(parts)}, {.flags = kOnThreads, .mode = Mode::Parallel})->body().args[0];
+    for (const Op* update : updates) clear_copy(update);
+    Op* first = b.mul(part_, length);
+    b.loop(b.max(b.min(length, b.sub(extent, first)), b.index(0)), Mode::Parallel,
+           [&](Op* i) { inline_block(loop->body(), {b.add(first, i)}); });
+    b.end();
+    for (const Op* update : updates) merge_copies(update, parts);
     copies_.clear();
     return true;
   }
 
-  void each_element(const Op* update, const std::function<void(const Ops&)>& visit) {
+  Op* elements_of(const Op* array) { return b.product(map(shape_of(array))); }
+
+  Ops in_copy(const Op* array, Op* part, const Ops& subscripts) {
+    const Ops strides = b.dense_strides(map(shape_of(array)));
+    Op* position = b.index(0);
+    for (size_t axis = 0; axis < strides.size(); ++axis)
+      position = b.add(position, b.mul(subscripts[axis], strides[axis]));
+    return {part, position};
+  }
+
+  Op* identity_of(const Op* update) { return b.constant(identity(update->attrs.combiner, array_of(update)->dtype())); }
+
+  void clear_copy(const Op* update) {
     const Origin origin(b, update);  // Remarks on these loops must not pass for remarks on the user's.
-    b.loops(map(shape_of(array_of(update))), Mode::Parallel, visit);
+    b.loop(elements_of(array_of(update)), Mode::Array,
+           [&](Op* position) { b.store(copies_.at(array_of(update)), identity_of(update), {part_, position}); });
+  }
+
+  void merge_copies(const Op* update, int64_t parts) {
+    const Origin origin(b, update);
+    Op* array = array_of(update);
+    const Kind combiner = update->attrs.combiner;
+    b.loops(map(shape_of(array)), Mode::Array, [&](const Ops& at) {
+      Op* total = b.var_holding(identity_of(update));
+      b.loop(b.index(parts), Mode::Serial,
+             [&](Op* part) { b.combine_into(combiner, total, b.load(copies_.at(array), in_copy(array, part, at))); });
+      b.update(combiner, map(array), b.load(total), at, array->flag(kSelfOverlap) ? kAtomic : 0);
+    });
   }
 
   const Target& target_;
@@ -155,7 +204,8 @@ class AccumulationSharer : public Rewriter {
   bool in_nest_ = false;
   std::unordered_set<const Op*> parallel_;
   std::unordered_set<const Op*> atomic_;
-  std::unordered_map<const Op*, Op*> copies_;  // By the array that they stand in for.
+  std::unordered_map<const Op*, Op*> copies_;  // By the array that they stand in for; a row for each part.
+  Op* part_ = nullptr;
 };
 
 }  // namespace

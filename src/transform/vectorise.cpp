@@ -1,12 +1,12 @@
 // The loops around a vector body: a wide main loop, partial sums in blocks, and what is left over at either end.
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "ir/choices.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
 #include "transform/lane_body.h"
+#include "transform/lane_shuffles.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
 
@@ -18,19 +18,10 @@ namespace {
 
 // Vector steps per partial sum, which keeps rounding error near that of NumPy's pairwise sums.
 constexpr int64_t kStepsPerBlock = 128;
+// Operations in a body that is worth compiling only once, with masks, rather than again for its last iterations.
+constexpr int64_t kLongBody = 400;
 
 using Sums = std::unordered_map<const Op*, Op*>;  // By the old accumulator.
-
-Op* fold_lanes(Builder& b, Kind combiner, Op* vector, int down_to) {
-  while (vector->type.lanes > down_to) {
-    std::vector<int> low(vector->type.lanes / 2);
-    std::vector<int> high(low.size());
-    std::iota(low.begin(), low.end(), 0);
-    std::iota(high.begin(), high.end(), static_cast<int>(low.size()));
-    vector = b.apply(combiner, {b.shuffle({vector}, low), b.shuffle({vector}, high)});
-  }
-  return vector;
-}
 
 class Vectoriser : public Rewriter {
  public:
@@ -50,16 +41,18 @@ class Vectoriser : public Rewriter {
     const auto lanes = static_cast<int>(old->attrs.count);
     accumulators_ = accumulators_of(old);
     const int wide = lanes * vectors_per_step(loop);
-    const bool masks = can_mask(loop) && choose_whether(b, old, "masked_tail", true, "one step ends the loop");
     Op* extent = b.max(map(old->operands[0]), b.index(0));
     Op* head = old->flag(kStreaming) && wide == lanes ? b.min(extent, choose_streams(loop, lanes)) : b.index(0);
-    Op* steps = b.floor_div(b.sub(extent, head), wide);
+    const bool once = is_compiled_once(loop);
+    const bool masks =
+        once || (can_mask(loop) && choose_whether(b, old, "masked_tail", true, "one step ends the loop"));
+    Op* steps = once ? b.index(0) : b.floor_div(b.sub(extent, head), wide);
     Op* done = b.add(head, b.mul(steps, wide));
-    Op* left = b.assume(b.mod(b.sub(extent, head), wide), {0, wide - 1});
+    Op* left = once ? extent : b.assume(b.mod(b.sub(extent, head), wide), {0, wide - 1});
 
     const Sums sums = new_sums(lanes);
     if (listening(b)) remark(b, Verdict::Vectorised, old, "{}", summary_of(loop, wide / lanes));
-    main_loop(loop, wide, head, steps, sums);
+    if (!once) main_loop(loop, wide, head, steps, sums);
     loop.streamed.clear();
     // One copy of the body serves both ends: first the tail, then the head.
     const int rest = masks ? lanes : 1;
@@ -165,10 +158,18 @@ class Vectoriser : public Rewriter {
     if (target_.is_device() || target_.smallest_masked_bytes == 0 || ends_on_fresh_values(loop)) return false;
     return std::ranges::all_of(loop.accesses, [&](const auto& entry) {
       const auto& [access, plan] = entry;
-      return plan.indexing == Indexing::Uniform ||
+      return plan.indexing == Indexing::Uniform || plan.indexing == Indexing::Local ||
              (plan.indexing != Indexing::Interleaved &&
               bytes_of(array_of(access)->dtype()) >= target_.smallest_masked_bytes);
     });
+  }
+
+  // Masks are almost free with AVX-512.
+  bool is_compiled_once(const LaneLoop& loop) const {
+    if (target_.is_device() || target_.smallest_masked_bytes != 1 || !loop.streamed.empty() || !accumulators_.empty())
+      return false;
+    int64_t size = 0;
+    return any_op(loop.op->body(), [&](const Op*) { return ++size > kLongBody; });
   }
 
   // Picks the stores that bypass the cache, and returns how many iterations come before they are aligned.

@@ -25,8 +25,13 @@ Op* divide_integers(Builder& b, const Target& target, bool wants_quotient, Op* x
   Op* safe = y_may_be_negative || is_unsigned(type.dtype) ? b.select(b.either(by_zero, by_minus_one), number(1), y)
                                                           : b.max(y, number(1));
   // CPUs divide vectors of floats but not of integers. With bits to spare, rounding never reaches the next integer.
-  const bool through_floats = !target.is_device() && type.lanes > 1 && bytes_of(type.dtype) <= 4 && !y->is(Kind::Const);
-  const DType real = bytes_of(type.dtype) == 4 ? DType::F64 : DType::F32;
+  const auto has_spare_bits = [](const Op* value) {
+    constexpr int64_t kLimit = int64_t{1} << 50;
+    return bytes_of(value->dtype()) <= 4 || (-kLimit < value->range.low && value->range.high < kLimit);
+  };
+  const bool through_floats =
+      !target.is_device() && type.lanes > 1 && has_spare_bits(x) && has_spare_bits(y) && !y->is(Kind::Const);
+  const DType real = bytes_of(type.dtype) >= 4 ? DType::F64 : DType::F32;
   Op* quotient = through_floats
                      ? expand_cast(b, target, b.apply(Kind::Div, {b.cast(x, real), b.cast(safe, real)}), type.dtype)
                      : b.apply(Kind::Div, {x, safe});
