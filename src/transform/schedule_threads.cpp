@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/varying.h"
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/lane_choice.h"
 #include "transform/loops.h"
@@ -47,8 +49,22 @@ class ThreadScheduler : public Rewriter {
                                                        : nullptr;
   }
 
+  // Lanes are not worth doubting in an innermost loop whose accesses are all blocks or broadcasts.
+  const char* chosen_obstacle(const Op* loop) const {
+    const char* obstacle = obstacle_to_lanes(loop);
+    if (in_lanes_ || !can_vectorise(loop) || loop->flag(kOnLanes) || holds_mapped(loop, kOnLanes)) return obstacle;
+    const analysis::Varying varying(loop);
+    const bool doubtful =
+        obstacle || any_op(loop->body(), [&](const Op* op) {
+          return is_loop(op) || (is_memory_access(op) && std::abs(varying.stride(offset_of(op)).value_or(2)) > 1);
+        });
+    if (!doubtful || choose_whether(b, loop, "in_lanes", !obstacle, obstacle ? obstacle : "lanes pay best across it"))
+      return nullptr;
+    return obstacle ? obstacle : "the configuration gives it no lanes";
+  }
+
   Attributes schedule_of(const Op* loop) {
-    if (const char* obstacle = obstacle_to_lanes(loop)) {
+    if (const char* obstacle = chosen_obstacle(loop)) {
       if (loop->flag(kOnLanes) && !holds_mapped(loop, kOnLanes)) {
         throw UserError(ErrorKind::CompileError,
                         fmt::format("the schedule cannot put `{}` on lanes: {}. Choose a loop further in.",
@@ -60,7 +76,13 @@ class ThreadScheduler : public Rewriter {
     }
     int lanes = lanes_for(loop);
     while (lanes > 2 && loop->operands[0]->range.high <= lanes / 2) lanes /= 2;
-    if (loop->flag(kOnLanes) && loop->attrs.count > 0) lanes = static_cast<int>(loop->attrs.count);
+    if (loop->flag(kOnLanes) && loop->attrs.count > 0) {
+      lanes = static_cast<int>(loop->attrs.count);
+    } else {
+      lanes =
+          static_cast<int>(choose(b, loop, "lanes", lanes, doublings(std::max(2, lanes / 2), std::min(64, 2 * lanes)),
+                                  "its widest elements fill a register"));
+    }
     return {.flags = outgrows_cache(loop) ? kStreaming : 0, .count = lanes, .mode = Mode::Lanes};
   }
 
@@ -102,6 +124,18 @@ class ThreadScheduler : public Rewriter {
     return holds(b, b.both(b.le(b.index(shortest), length), b.lt(b.index(target_.l3_bytes / 2), total)));
   }
 
+  // How many pieces of this much work make a task. A loop with fewer than two tasks runs on the calling thread.
+  Op* grain_of(const Op* root, Op* work, bool vectors) {
+    const bool contends = any_op(root->body(), [](const Op* op) { return op->is(Kind::Atomic) || op->flag(kAtomic); });
+    if (contends && !choose_whether(b, root, "threads", true, "its atomics are taken to meet seldom", Rounding::Same))
+      return b.index(std::numeric_limits<int64_t>::max());
+    const int64_t usual = vectors ? kVectorWorkPerTask : kScalarWorkPerTask;
+    const int64_t per_task =
+        choose(b, root, "task_work", usual, {usual / 16, usual / 4, usual * 4, usual * 16, usual * 64},
+               "less would not pay for waking a thread", Rounding::Same);
+    return b.ceil_div(b.index(per_task), work);
+  }
+
   Op* thread(Op* root) {
     const Nest nest(root);
     root_ = root;
@@ -118,8 +152,7 @@ class ThreadScheduler : public Rewriter {
     while (lanes && straight && length < kLongestPiece && length * work->range.high < kScalarWorkPerTask) length *= 2;
     const Pieces pieces(*this, nest, length);
     work = b.mul(work, b.max(b.min(map(innermost->operands[0]), b.index(length)), b.index(1)));
-    Op* grain = b.ceil_div(b.index(vectors ? kVectorWorkPerTask : kScalarWorkPerTask), work);
-    if (root->flag(kOnThreads | kOnGroups)) grain = b.index(1);
+    Op* grain = root->flag(kOnThreads | kOnGroups) ? b.index(1) : grain_of(root, work, vectors);
 
     const Ops range = b.begin(Kind::Tasks, {}, {pieces.count(), grain})->body().args;
     threaded_ = true;
