@@ -12,6 +12,8 @@ TOOLCHAIN = -DCMAKE_C_COMPILER=clang-$(LLVM) -DCMAKE_CXX_COMPILER=clang++-$(LLVM
   -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD -DLLVM_DIR=/usr/lib/llvm-$(LLVM)/lib/cmake/llvm
 # The time of a call, first or warm, is LLVM's or the kernel's: -O2 measures the same, and builds slower.
 OPTIMISE ?= -O1
+# Options for bench/run.py, which lists them under --help.
+BENCH ?= --size listed small odd large
 JOBS ?= $(shell nproc)
 
 .PHONY: build cpp-tests test run bench lint format wheel clean
@@ -30,7 +32,7 @@ run: build
 	$(PYTHON) examples/demo.py
 
 bench: build/has-bench build
-	$(PYTHON) bench/run.py
+	$(PYTHON) bench/run.py $(BENCH)
 
 CPP_FILES = $(shell find include src python/bindings tests -name '*.cpp' -o -name '*.h')
 CUDA_HEADER = $(firstword $(wildcard $(CUDA_HOME)/include/cuda.h /usr/local/cuda/include/cuda.h))

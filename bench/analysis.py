@@ -17,8 +17,8 @@ import tilery as ty
 from bench.checking import Checker
 from bench.loop_kernels import LOOP_KERNELS
 from bench.options import Options
-from bench.timing import Table, figure, race
-from bench.workloads import Workload, error, resized
+from bench.timing import Table, figure, race, within
+from bench.workloads import Workload, error
 
 ANALYSIS_PASSES = ("resolve_overlap", "prove_bounds", "resolve_races")
 ANALYSIS_LIMIT = 10  # Milliseconds.
@@ -66,17 +66,10 @@ def load(path: Path, parameters: str, lines: list[str]) -> Callable[..., Any]:
     return module.generated
 
 
-def _within(value: float, limit: float) -> str:
-    return f"{limit:g} {'met' if value <= limit else 'MISSED'}"
-
-
 def examples(workloads: Sequence[Workload]) -> Iterator[tuple[str, ty.Kernel, tuple[Any, ...]]]:
     """Each workload and each kernel of plain loops, with small arguments."""
     for workload in workloads:
-        function, inputs = workload.function(), workload.inputs(resized(workload.cpu, "small"))
-        kernel, first = (function.func, function.args) if isinstance(function, functools.partial) else (function, ())
-        assert isinstance(kernel, ty.Kernel)
-        yield workload.name, kernel, (*first, *inputs)
+        yield workload.name, workload.function(), tuple(workload.inputs(workload.shapes("small")))
     for name, loops in LOOP_KERNELS.items():
         yield name, ty.kernel(loops.make(range)), loops.inputs(np.random.default_rng(0), 40)
 
@@ -87,7 +80,7 @@ def analysis_times(options: Options, checker: Checker) -> None:
         with checker.attempt(name):
             runs = [kernel.compile(*inputs).pass_seconds for _ in range(5)]
             times = [1e3 * statistics.median(run[each] for run in runs) for each in ANALYSIS_PASSES]
-            table.row(name, *map(figure, times), figure(sum(times)), _within(sum(times), ANALYSIS_LIMIT))
+            table.row(name, *map(figure, times), figure(sum(times)), within(sum(times), ANALYSIS_LIMIT))
 
 
 def long_kernels(_: Options, checker: Checker) -> None:
@@ -108,7 +101,7 @@ def long_kernels(_: Options, checker: Checker) -> None:
                 raise ArithmeticError("the result is wrong")
             passes = kernel.compile(a, b).pass_seconds
             times = (sum(passes[each] for each in ANALYSIS_PASSES), sum(passes.values()), seconds)
-            table.row(name, *map(figure, times), _within(seconds, LONG_KERNEL_LIMIT))
+            table.row(name, *map(figure, times), within(seconds, LONG_KERNEL_LIMIT))
 
 
 # Checks cannot be turned off. A mask that changes no key lets the compiler prove them instead, for one instruction.
@@ -141,8 +134,8 @@ def gather_checks(_: Options, checker: Checker) -> None:
                         calls[name]()
                         np.testing.assert_array_equal(out, values[keys])
                         assert ("subscript" in kernel.compile(*calls[name].args).ir("prove_bounds")) != bool(masked)
-                    times = race({**calls}, rounds=41, seconds=0.001, pause=0)
+                    times = race({**calls}, rounds=41, seconds=0.001, pause=False)
                     ratio = times["checked"] / times["proven"]
                     cells = [figure(each / count, 1e9) for each in times.values()]
-                    cells += [figure(ratio, unit="x"), _within(ratio, CHECK_LIMIT)]
+                    cells += [figure(ratio, unit="x"), within(ratio, CHECK_LIMIT)]
                     table.row(function.__name__, dtype, str(count), str(entries), *cells)

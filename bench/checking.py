@@ -33,11 +33,12 @@ class Checker:
         calls: Calls = {}
         errors = {}
         for name, make in makers.items():
-            with self.attempt(f"{workload} in {name}", counts=name == "tilery"):
+            is_ours = name.startswith("tilery")
+            with self.attempt(f"{workload} in {name}", counts=is_ours):
                 if (call := make()) is None:
                     continue
                 errors[name] = error_of(call())
-                if not errors[name] <= tolerance * (1 if name == "tilery" else PEER_LENIENCE):
+                if not errors[name] <= tolerance * (1 if is_ours else PEER_LENIENCE):
                     raise ArithmeticError(f"its error is {errors[name]:.1e}")
                 calls[name] = call
         return calls, errors

@@ -13,7 +13,7 @@ from bench.latency import add_into
 from bench.options import Options
 from bench.peers import compiled_by_torch, in_torch, portable
 from bench.timing import Calls, Table, figure, race, verdict
-from bench.workloads import TOLERANCES, Shapes, Workload, resized
+from bench.workloads import TOLERANCES, Shapes, Workload
 
 BANDWIDTH_GOALS = {"softmax": 0.8, "layer_norm": 0.8}  # Shares of a copy's bandwidth.
 CUBLAS_GOALS = {"matmul": 0.4}  # Times the speed of torch, which calls cuBLAS.
@@ -36,7 +36,7 @@ class Gpu:
         return True
 
     def race(self, calls: Calls) -> dict[str, float]:
-        return race(calls, seconds=0.02, pause=0, finish=self.finish)
+        return race(calls, seconds=0.02, pause=False, finish=self.finish)
 
     def copy_bandwidth(self) -> float:
         """Bytes read and written per second."""
@@ -75,8 +75,8 @@ class Gpu:
             torch.cuda.empty_cache()
         return []
 
-    def _measure(self, workload: Workload, size: str, peers: Sequence[str], bandwidth: float) -> list[str]:
-        inputs = self.inputs(workload, resized(workload.gpu, size))
+    def judge(self, workload: Workload, inputs: list[torch.Tensor]) -> tuple[Callable[[torch.Tensor], float], float]:
+        """As workloads.error, against torch in float64 on the device; and the most that it may be."""
         with self.device:
             reference = portable(workload, torch)(*(x.double() if x.is_floating_point() else x for x in inputs))
 
@@ -87,13 +87,17 @@ class Gpu:
                 return (result != reference).double().mean().item()
             return ((result.double() - reference).norm() / reference.norm()).item()
 
+        return error_of, TOLERANCES[workload.gpu_dtype if reference.is_floating_point() else "int64"]
+
+    def _measure(self, workload: Workload, size: str, peers: Sequence[str], bandwidth: float) -> list[str]:
+        inputs = self.inputs(workload, workload.shapes(size, "cuda"))
+
         def maker(make_function: Callable[[Workload], Callable[..., torch.Tensor]]) -> Callable[[], Callable]:
             return lambda: functools.partial(make_function(workload), *inputs)
 
         functions = {"tilery": Workload.function, "torch": in_torch, "torch.compile": compiled_by_torch}
         makers = {name: maker(functions[name]) for name in ["tilery", *peers]}
-        tolerance = TOLERANCES[workload.gpu_dtype if reference.is_floating_point() else "int64"]
-        calls, errors = self.checker.admit(workload.name, makers, error_of, tolerance)
+        calls, errors = self.checker.admit(workload.name, makers, *self.judge(workload, inputs))
         times = self.race(calls)
         cells = [figure(times.get(name), 1e3) for name in makers]
         if (ours := times.pop("tilery", None)) is None:
@@ -148,9 +152,21 @@ def warm_call(options: Options, checker: Checker) -> None:
 
 
 def throughput(options: Options, checker: Checker) -> None:
+    if options.size == "large":
+        print("A GPU has no ten-times sizes: its listed ones are as large as its peers' memory allows")
+        return
     gpu = _gpu(options, checker)
     left = gpu.throughput(options.workloads, options.size, options.peers) if gpu.is_usable() else options.workloads
     if left:
         names = [workload.name for workload in left]
-        rest = ["--parts", "throughput", "--out", options.out / "after-a-fault", "--workloads", *names]
+        rest = [
+            "--parts",
+            "throughput",
+            "--size",
+            options.size,
+            "--out",
+            options.out / "after-a-fault",
+            "--workloads",
+            *names,
+        ]
         subprocess.run([sys.executable, *sys.argv, *rest], check=False)

@@ -18,7 +18,7 @@ import numpy as np
 from bench.checking import Checker
 from bench.options import Options
 from bench.timing import Table, figure, verdict
-from bench.workloads import TOLERANCES, WORKLOADS, Workload, error, resized
+from bench.workloads import TOLERANCES, WORKLOADS, Workload, error
 
 FIRST_CALL_GOAL = 10  # Times faster than Numba's, in the median.
 WARM_CALL_GOAL = 1
@@ -26,7 +26,7 @@ WARM_CALL_GOAL = 1
 
 def _time_first_call(library: str, workload: Workload) -> float:
     """From after the library's import until the result is there, on small inputs so that compiling is all it shows."""
-    inputs = workload.inputs(resized(workload.cpu, "small"))
+    inputs = workload.inputs(workload.shapes("small"))
     importlib.import_module(library)
     start = time.perf_counter()
     if library == "tilery":
@@ -34,7 +34,7 @@ def _time_first_call(library: str, workload: Workload) -> float:
     else:
         result = getattr(importlib.import_module("bench.numba_kernels"), workload.name)(*inputs)
     seconds = time.perf_counter() - start
-    if not error(result, workload.reference(inputs)) <= TOLERANCES["float32"]:
+    if not error(result, workload.reference(inputs)) <= TOLERANCES["int64" if result.dtype.kind == "i" else "float32"]:
         sys.exit("the result is wrong")
     return seconds
 
@@ -45,13 +45,13 @@ def _in_fresh_process(library: str, workload: Workload) -> float:
             subprocess.check_output(
                 [sys.executable, "-m", "bench.latency", library, workload.name],
                 cwd=Path(__file__).parent.parent,
-                env=os.environ | {"TILERY_CACHE_DIR": empty_cache},
+                env=os.environ | {"TILERY_CACHE_DIR": empty_cache, "NUMBA_CACHE_DIR": empty_cache},
             )
         )
 
 
 def first_calls(options: Options, checker: Checker) -> None:
-    from bench import numba_kernels
+    numba_kernels = importlib.import_module("bench.numba_kernels") if "numba" in options.peers else None
 
     table = Table(
         "First call, in a fresh process with an empty cache: ms", ["workload", "tilery", "numba", "ratio", "goal"]
@@ -80,7 +80,10 @@ def add(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a + b
 
 
-def warm_calls(_: Options, checker: Checker) -> None:
+def warm_calls(options: Options, checker: Checker) -> None:
+    if "numba" not in options.peers:
+        print("The warm call is left out, since it is timed beside Numba")
+        return
     import numba
 
     import tilery as ty

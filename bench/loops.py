@@ -3,7 +3,6 @@
 import functools
 import statistics
 
-import numba
 import numpy as np
 
 import tilery as ty
@@ -19,6 +18,8 @@ SCALES = {"listed": 1, "small": 1 / 16, "odd": 0.847, "large": 10 ** (1 / 3)}
 
 
 def _measure(name: str, kernel: LoopKernel, size: str, checker: Checker) -> dict[str, float]:
+    import numba
+
     inputs = kernel.inputs(np.random.default_rng(0), round(kernel.size * SCALES[size]))
     reference = numba.njit(kernel.make(range))(*inputs)
     functions = {
@@ -32,6 +33,9 @@ def _measure(name: str, kernel: LoopKernel, size: str, checker: Checker) -> dict
 
 
 def loops(options: Options, checker: Checker) -> None:
+    if "numba" not in options.peers:
+        print("Plain loops are left out, since they are timed beside Numba")
+        return
     size = options.size
     table = Table(
         f"Plain loops, float64, {size} sizes: ms per call",

@@ -14,6 +14,7 @@ class Options:
     size: str
     peers: list[str]  # Those that were asked for and are installed.
     missing_peers: list[str]
+    tuning_seconds: tuple[float, float]  # Of the short search and the long one.
     out: Path
     rehearse: bool
 

@@ -1,6 +1,7 @@
-"""Each workload for the other libraries, in the fastest form that they offer."""
+"""Each workload for the other libraries, in the fastest forms that they offer."""
 
 import functools
+import importlib
 import importlib.util
 from collections.abc import Callable
 from types import ModuleType
@@ -10,10 +11,22 @@ import numpy as np
 from bench.workloads import Array, Workload
 
 PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "taichi", "halide")
+# The workloads that are of these libraries' kind.
+SPECIALITIES = {"taichi": ("heat_2d", "nbody", "stress_3x3"), "halide": ("bias_gelu", "add_transposed", "heat_2d")}
+FEW_BYTES = 1 << 22  # With smaller inputs, a form without threads may be the faster.
+
+Function = Callable[..., Array]
 
 
 def installed(peer: str) -> bool:
     return importlib.util.find_spec(peer.split(".")[0]) is not None
+
+
+@functools.cache
+def thread_count() -> int:
+    import tilery as ty
+
+    return ty.kernel(lambda: None).compile().config["cores"]
 
 
 def _stress_by_cofactors(xp: ModuleType, f: Array) -> Array:
@@ -28,12 +41,20 @@ def _stress_by_cofactors(xp: ModuleType, f: Array) -> Array:
     return xp.stack([0.4 * f[:, at // 3, at % 3] + scale * cofactors[at] for at in range(9)], -1).reshape(f.shape)
 
 
-def portable(workload: Workload, xp: ModuleType) -> Callable[..., Array]:
-    define = _stress_by_cofactors if workload.name == "stress_3x3" else workload.define
-    return functools.partial(define, xp)
+def _nbody_by_coordinates(xp: ModuleType, position: Array) -> Array:
+    """An axis of three leaves most vector lanes idle."""
+    d = [position[None, :, axis] - position[:, None, axis] for axis in range(3)]
+    r2 = d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 0.01
+    scale = 1 / (r2 * xp.sqrt(r2))
+    return xp.stack([xp.sum(each * scale, axis=1) for each in d], -1)
 
 
-def in_torch(workload: Workload) -> Callable[..., Array]:
+def portable(workload: Workload, xp: ModuleType) -> Function:
+    better = {"stress_3x3": _stress_by_cofactors, "nbody": _nbody_by_coordinates}
+    return functools.partial(better.get(workload.name, workload.define), xp)
+
+
+def in_torch(workload: Workload) -> Function:
     import torch
     from torch.nn import functional
 
@@ -48,31 +69,59 @@ def in_torch(workload: Workload) -> Callable[..., Array]:
     return built_in.get(workload.name) or portable(workload, torch)
 
 
-def compiled_by_torch(workload: Workload) -> Callable[..., Array]:
+def compiled_by_torch(workload: Workload) -> Function:
     import torch
 
     torch.compiler.reset()  # Or the workloads would count as recompilations of one wrapper, of which it allows eight.
     return torch.compile(in_torch(workload), dynamic=False)
 
 
-def cpu_call(peer: str, workload: Workload, inputs: list[np.ndarray]) -> Callable[[], Array] | None:
-    """Runs the workload to the end, on inputs that are already the peer's own. None if it has no version."""
-    if peer == "numpy":
-        return functools.partial(portable(workload, np), *inputs)
-    if peer == "numba":
-        from bench import numba_kernels
+def _numpy_forms(workload: Workload) -> list[Function]:
+    built_in = {
+        "column_variance": lambda x: x.var(axis=0),
+        "strided_norm": lambda x: np.sqrt(np.einsum("ijk,ijk->j", x[:, ::2], x[:, ::2])),
+    }
+    return [built_in.get(workload.name) or portable(workload, np)]
 
-        kernel = getattr(numba_kernels, workload.name, None)
-        return functools.partial(kernel, *inputs) if kernel else None
-    if peer in ("taichi", "halide"):
-        return None
-    if peer == "jax":
+
+def _torch_forms(workload: Workload) -> list[Function]:
+    import torch
+
+    sometimes_faster = {
+        "column_variance": lambda x: x.var(0, correction=0),
+        "strided_norm": lambda x: torch.linalg.vector_norm(x[:, ::2], dim=(0, 2)),
+        "nearest_centre": lambda p, c: torch.addmm((c * c).sum(1), p, c.T, alpha=-2).min(1).indices,
+    }
+    return [form for form in (in_torch(workload), sometimes_faster.get(workload.name)) if form]
+
+
+def _numba_forms(workload: Workload, is_small: bool) -> list[Function]:
+    from bench import numba_kernels
+
+    if not (kernel := getattr(numba_kernels, workload.name, None)):
+        return []
+    return [kernel, numba_kernels.on_one_thread(kernel)] if is_small else [kernel]
+
+
+def cpu_forms(peer: str, workload: Workload, inputs: list[np.ndarray]) -> list[Callable[[], Array]]:
+    """Each runs the workload to the end, on inputs that are already the peer's own."""
+    is_small = sum(array.nbytes for array in inputs) < FEW_BYTES
+    if peer in SPECIALITIES:
+        if workload.name not in SPECIALITIES[peer]:
+            return []
+        found = getattr(importlib.import_module(f"bench.{peer}_workloads"), workload.name)
+        forms = [found] if peer == "taichi" else [found(threads=threads) for threads in (True, False)[: 1 + is_small]]
+    elif peer == "jax":
         import jax
 
         jitted = jax.jit(portable(workload, jax.numpy))
         arrays = jax.device_put(inputs)
-        return lambda: jitted(*arrays).block_until_ready()
-    import torch
+        return [lambda: jitted(*arrays).block_until_ready()]
+    elif peer.startswith("torch"):
+        import torch
 
-    function = in_torch(workload) if peer == "torch" else compiled_by_torch(workload)
-    return functools.partial(function, *map(torch.from_numpy, inputs))
+        forms = _torch_forms(workload) if peer == "torch" else [compiled_by_torch(workload)]
+        inputs = [torch.from_numpy(array) for array in inputs]
+    else:
+        forms = _numpy_forms(workload) if peer == "numpy" else _numba_forms(workload, is_small)
+    return [functools.partial(form, *inputs) for form in forms]

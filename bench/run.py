@@ -1,9 +1,11 @@
 """Measures Tilery beside other libraries, in one run. Exits with 1 if one of its results is wrong or missing."""
 
 import argparse
+import dataclasses
 import os
 import pkgutil
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,6 +27,9 @@ PARTS = {
         "long-kernels": "bench.analysis:long_kernels",
         "gather": "bench.analysis:gather_checks",
         "throughput": "bench.cpu:throughput",
+        "plain": "bench.cpu:plain_definitions",
+        "scaling": "bench.scaling:scaling",
+        "tuning": "bench.tuning:tuning",
         "loops": "bench.loops:loops",
         "products": "bench.products:products",
     },
@@ -33,7 +38,8 @@ PARTS = {
         "throughput": "bench.gpu:throughput",
     },
 }
-DEFAULT_PARTS = ("warm-call", "throughput")
+DEFAULT_PARTS = ("warm-call", "throughput", "plain")
+PARTS_WITHOUT_SIZES = ("first-call", "warm-call", "analysis", "long-kernels", "gather")
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.
 PEERS_AT_THEIR_BEST = {
@@ -46,42 +52,56 @@ PEERS_AT_THEIR_BEST = {
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def parse_options() -> Options:
+def parse_options() -> list[Options]:
+    """One for each size."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=PARTS, default="cpu")
     parser.add_argument(
         "--parts",
         nargs="+",
         choices=(*(PARTS["cpu"] | PARTS["cuda"]), "all"),
-        default=DEFAULT_PARTS,
         metavar="PART",
-        help=f"some of %(choices)s; by default, {' and '.join(DEFAULT_PARTS)}",
+        help=f"some of %(choices)s; by default, {', '.join(DEFAULT_PARTS)}",
     )
     parser.add_argument(
         "--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS, metavar="NAME", help="some of %(choices)s"
     )
-    parser.add_argument("--size", choices=SIZES, default="listed")
+    parser.add_argument("--size", nargs="+", choices=SIZES, default=["listed"], help="large is ten times the work")
+    parser.add_argument("--tuning-seconds", nargs=2, type=float, default=(10, 60), metavar=("SHORT", "LONG"))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "bench", help="the folder for tables and charts")
     parser.add_argument("--rehearse", action="store_true", help="run the GPU's measurements on CPU tensors")
     given = parser.parse_args()
     device = "cuda" if given.rehearse else given.device
-    if unknown := [part for part in given.parts if part not in (*PARTS[device], "all")]:
+    if unknown := [part for part in given.parts or () if part not in (*PARTS[device], "all")]:
         parser.error(f"--device {device} has the parts {', '.join(PARTS[device])}, but not {', '.join(unknown)}")
-    return Options(
+    asked = given.parts or DEFAULT_PARTS
+    first = Options(
         device=device,
-        parts=[part for part in PARTS[device] if part in given.parts or "all" in given.parts],
+        parts=[part for part in PARTS[device] if part in asked or "all" in asked],
         workloads=[WORKLOADS[name] for name in given.workloads],
-        size=given.size,
+        size=given.size[0],
         peers=[peer for peer in given.peers if installed(peer)],
         missing_peers=[peer for peer in given.peers if not installed(peer)],
+        tuning_seconds=tuple(given.tuning_seconds),
         out=given.out,
         rehearse=given.rehearse,
     )
+    sized = [part for part in first.parts if part not in PARTS_WITHOUT_SIZES]
+    return [first, *(dataclasses.replace(first, size=size, parts=sized) for size in given.size[1:])]
+
+
+def run_parts(options: Options, checker: Checker) -> None:
+    for part in options.parts:
+        Table.made.clear()
+        with checker.attempt(f"the part {part}"):
+            pkgutil.resolve_name(PARTS[options.device][part])(options, checker)
+        options.file(part, "md").write_text("\n".join(table.markdown() for table in Table.made), encoding="utf-8")
 
 
 def main() -> None:
-    options = parse_options()
+    runs = parse_options()
+    options = runs[0]
     environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS} | PEERS_AT_THEIR_BEST
     if environment != dict(os.environ):
         os.execve(sys.executable, [sys.executable, *sys.argv], environment)  # They are read when a process starts.
@@ -89,11 +109,10 @@ def main() -> None:
         print(f"Left out, since they are not installed: {', '.join(options.missing_peers)}")
     options.out.mkdir(parents=True, exist_ok=True)
     checker = Checker()
-    for part in options.parts:
-        Table.made.clear()
-        with checker.attempt(f"the part {part}"):
-            pkgutil.resolve_name(PARTS[options.device][part])(options, checker)
-        options.file(part, "md").write_text("\n".join(table.markdown() for table in Table.made), encoding="utf-8")
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TILERY_CACHE_DIR"] = cache  # The user's may hold tuned choices.
+        for run in runs:
+            run_parts(run, checker)
     print(f"\nThe tables are in {options.out}")
     sys.exit(1 if checker.failures else 0)
 

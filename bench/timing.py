@@ -7,14 +7,25 @@ from typing import ClassVar
 
 Calls = dict[str, Callable[[], object]]
 
+FAR_BEHIND = 3  # Times the second fastest's time. Such a contender's exact figure matters to no ratio.
+
+
+def wait_until_idle() -> None:
+    """Lets the last contender's threads stop spinning. Some libraries' go on for a tenth of a second."""
+    quiet, deadline = 0, time.perf_counter() + 1
+    while quiet < 2 and time.perf_counter() < deadline:
+        used = time.process_time()
+        time.sleep(0.005)  # Another thread's time is only counted at the scheduler's ticks.
+        quiet = quiet + 1 if time.process_time() - used < 0.001 else 0
+
 
 def race(
-    calls: Calls, *, rounds: int = 5, seconds: float = 0.1, pause: float = 0.2, finish: Callable[[], object] = int
+    calls: Calls, *, rounds: int = 7, seconds: float = 0.04, pause: bool = True, finish: Callable[[], object] = int
 ) -> dict[str, float]:
     """The median seconds per call of each contender.
 
-    They take turns, so that a drift in the machine's speed falls on all alike. The pause before a turn lets the last
-    contender's spinning threads go to sleep, and an untimed call wakes this one's. `finish` waits for a device.
+    They take turns of about `seconds`, so that a drift in the machine's speed falls on all alike. With `pause`, a turn
+    waits until the process is idle. Untimed calls then wake this contender's threads. `finish` waits for a device.
     """
 
     def timed(call: Callable[[], object], count: int) -> float:
@@ -24,15 +35,25 @@ def race(
         finish()
         return (time.perf_counter() - start) / count
 
-    counts = dict.fromkeys(calls, 0)
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(rounds):
+    for done in range(rounds):
+        bests = sorted(min(times) for times in samples.values() if times)
         for name, call in calls.items():
-            time.sleep(pause)
-            waking = timed(call, 1)
-            counts[name] = counts[name] or max(1, round(seconds / min(waking, timed(call, 1))))
-            samples[name].append(timed(call, counts[name]))
+            if done >= 2 and min(samples[name]) > max(FAR_BEHIND * bests[:2][-1], seconds):
+                continue
+            if pause:
+                wait_until_idle()
+            count = max(1, round(seconds / min(samples[name] or [timed(call, 1), timed(call, 1)])))
+            timed(call, 1 + count // 8)
+            samples[name].append(timed(call, count))
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def fastest(forms: Sequence[Callable[[], object]]) -> Callable[[], object] | None:
+    if len(forms) < 2:
+        return forms[0] if forms else None
+    times = race({str(number): form for number, form in enumerate(forms)}, rounds=3, seconds=0.01)
+    return forms[int(min(times, key=times.get))]
 
 
 def figure(value: float | None, scale: float = 1, unit: str = "") -> str:
@@ -45,6 +66,10 @@ def figure(value: float | None, scale: float = 1, unit: str = "") -> str:
 
 def verdict(value: float, goal: float | None) -> str:
     return "" if goal is None else f"{goal:g} {'met' if value >= goal else 'MISSED'}"
+
+
+def within(value: float, limit: float) -> str:
+    return f"{limit:g} {'met' if value <= limit else 'MISSED'}"
 
 
 class Table:

@@ -17,8 +17,7 @@ import numpy as np
 Array = Any  # Of whichever library `xp` is.
 Shapes = tuple[tuple[int, ...], ...]
 
-EXAMPLES = ("softmax", "layer_norm", "matmul", "heat_2d", "stress_3x3")
-SIZES = ("listed", "small", "odd")
+SIZES = ("listed", "small", "odd", "large")
 
 # The largest error of a right result: relative, in the 2-norm, against the definition in float64.
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1e-2, "int64": 1e-4}
@@ -32,18 +31,24 @@ class Workload:
     gpu_dtype: str = "float32"
     # Inputs are standard normal, but for these: "labels" of argument 0's last axis, or "near_identity" matrices.
     special: dict[int, str] = field(default_factory=dict)
+    order: int = 2  # The work grows as this power of the extents above 200.
 
     @property
     def name(self) -> str:
         return self.define.__name__
 
     def function(self) -> Callable[..., Array]:
-        """Tilery's kernel: the example of this name, or else the definition as it stands."""
+        """Tilery's kernel: the example of this name."""
+        return getattr(importlib.import_module(f"examples.{self.name}"), self.name)
+
+    def plain(self) -> Callable[..., Array]:
+        """The definition, compiled as it stands."""
         import tilery as ty
 
-        if self.name in EXAMPLES:
-            return getattr(importlib.import_module(f"examples.{self.name}"), self.name)
         return functools.partial(ty.kernel(self.define), np)
+
+    def shapes(self, size: str, device: str = "cpu") -> Shapes:
+        return resized(self.cpu if device == "cpu" else self.gpu, size, self.order)
 
     def inputs(self, shapes: Shapes, dtype: Any = np.float32) -> list[np.ndarray]:
         random = np.random.default_rng(0)
@@ -59,17 +64,23 @@ class Workload:
         return arrays
 
     def reference(self, inputs: list[np.ndarray]) -> np.ndarray:
-        return self.define(np, *(x if x.dtype.kind == "i" else x.astype(np.float64) for x in inputs))
+        wide = [x if x.dtype.kind == "i" else x.astype(np.float64) for x in inputs]
+        return _nbody_by_rows(*wide) if self.name == "nbody" else self.define(np, *wide)
 
 
-def resized(shapes: Shapes, size: str) -> Shapes:
-    """Small sizes divide each extent above 200 by 16; odd ones move it by up to a quarter, off the multiples of 8."""
+def resized(shapes: Shapes, size: str, order: int = 2) -> Shapes:
+    """Small sizes divide each extent above 200 by 16; odd ones move it by up to a quarter, off the multiples of 8.
+
+    Large ones grow those extents so that the work is ten times as much.
+    """
 
     def change(extent: int) -> int:
         if extent <= 200 or size == "listed":
             return extent
         if size == "small":
             return extent // 16
+        if size == "large":
+            return 16 * round(extent * 10 ** (1 / order) / 16)
         # Seeded by the extent, so that equal extents stay equal.
         moved = round(extent * np.random.default_rng(extent).uniform(0.75, 1.25))
         return moved + 1 if moved % 8 == 0 else moved
@@ -152,6 +163,15 @@ def nbody(xp: ModuleType, position: Array) -> Array:
     return xp.sum(d / (r2 * xp.sqrt(r2)), axis=1)
 
 
+def _nbody_by_rows(position: np.ndarray) -> np.ndarray:
+    """As nbody, whose temporaries would not fit in memory at the large size."""
+    out = np.empty_like(position)
+    for i, here in enumerate(position):
+        d = position - here
+        out[i] = (np.einsum("jk,jk->j", d, d) + 0.01) ** -1.5 @ d
+    return out
+
+
 def stress_3x3(xp: ModuleType, f: Array) -> Array:
     """Neo-Hookean first Piola stress of each deformation gradient."""
     inverse_t = xp.swapaxes(xp.linalg.inv(f), -1, -2)
@@ -171,15 +191,21 @@ WORKLOADS = {
         Workload(softmax, (_ROWS,), (_GPU_ROWS,), "bfloat16"),
         Workload(layer_norm, (_ROWS, (4096,), (4096,)), (_GPU_ROWS, (8192,), (8192,)), "bfloat16"),
         Workload(cross_entropy, ((512, 32000), (512,)), ((4096, 128256), (4096,)), "bfloat16", {1: "labels"}),
-        Workload(column_variance, ((200000, 100),), ((2000000, 100),)),
-        Workload(strided_norm, ((300, 400, 250),), ((600, 1000, 500),)),
+        Workload(column_variance, ((200000, 100),), ((2000000, 100),), order=1),
+        Workload(strided_norm, ((300, 400, 250),), ((600, 1000, 500),), order=3),
         Workload(add_transposed, (_ROWS, _ROWS), ((16384, 16384),) * 2),
         Workload(heat_2d, ((3000, 3000),), ((8192, 8192),)),
-        Workload(matmul, ((1536, 1536),) * 2, ((8192, 8192),) * 2, "bfloat16"),
-        Workload(linear_gelu, ((4096, 256), (256, 1024), (1024,)), ((32768, 1024), (1024, 4096), (4096,)), "bfloat16"),
+        Workload(matmul, ((1536, 1536),) * 2, ((8192, 8192),) * 2, "bfloat16", order=3),
+        Workload(
+            linear_gelu,
+            ((4096, 256), (256, 1024), (1024,)),
+            ((32768, 1024), (1024, 4096), (4096,)),
+            "bfloat16",
+            order=3,
+        ),
         Workload(causal_attention, ((2, 8, 1024, 64),) * 3, ((4, 16, 4096, 128),) * 3, "bfloat16"),
         Workload(nbody, ((4096, 3),), ((16384, 3),)),
-        Workload(stress_3x3, ((1000000, 3, 3),), ((8000000, 3, 3),), special={0: "near_identity"}),
-        Workload(nearest_centre, ((200000, 16), (128, 16)), ((4000000, 16), (128, 16))),
+        Workload(stress_3x3, ((1000000, 3, 3),), ((8000000, 3, 3),), special={0: "near_identity"}, order=1),
+        Workload(nearest_centre, ((200000, 16), (128, 16)), ((4000000, 16), (128, 16)), order=1),
     )
 }

@@ -1,4 +1,4 @@
-"""Runs the five examples on the CPU, and on a GPU if there is one, checks them against NumPy and prints speed-ups."""
+"""Runs five examples on the CPU, and on a GPU if there is one, checks them against NumPy and prints speed-ups."""
 
 import functools
 import sys
@@ -12,7 +12,9 @@ import tilery as ty
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.timing import Table, figure, race
-from bench.workloads import EXAMPLES, TOLERANCES, WORKLOADS, Workload, error
+from bench.workloads import TOLERANCES, WORKLOADS, Workload, error
+
+SHOWN = ("softmax", "layer_norm", "matmul", "heat_2d", "stress_3x3")
 
 
 def find_devices() -> list[str]:
@@ -58,7 +60,7 @@ def main() -> None:
         "Tilery beside NumPy in float32: ms per call, and the error against NumPy in float64",
         ["kernel", "input shape", "device", "first call", "numpy", "tilery", "speed-up", "error", "check"],
     )
-    verdicts = [show(WORKLOADS[name], devices, table) for name in EXAMPLES]
+    verdicts = [show(WORKLOADS[name], devices, table) for name in SHOWN]
     sys.exit(0 if all(verdicts) else 1)
 
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/memory_pool.h"
 #include "tuning.h"
 #include "variant.h"
 
@@ -239,6 +240,7 @@ void bind_dispatcher(nb::module_& module) {
   static PyType_Spec spec = {"tilery._core.Dispatcher", sizeof(Instance), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
                              slots};
+  module.def("drain_pool", runtime::drain_pool);
   module.attr("Dispatcher") = checked(PyType_FromSpec(&spec));
 }
 

@@ -146,6 +146,7 @@ void release_host(void* memory) {
 }
 
 int64_t size_of_host_block(const void* memory) { return header_of(memory)->bytes; }
+void drain_pool() { pool.drain(); }
 int64_t pooled_bytes() { return pool.bytes(); }
 int64_t pool_limit() { return kLimit; }
 

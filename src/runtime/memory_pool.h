@@ -13,6 +13,9 @@ void release_host(void* memory);
 // How many bytes were asked for.
 int64_t size_of_host_block(const void* memory);
 
+// Returns the released memory that the pool holds to the system.
+void drain_pool();
+
 // How much released memory the pool holds now, and how much it may.
 int64_t pooled_bytes();
 int64_t pool_limit();

@@ -86,7 +86,7 @@ def test_a_candidate_with_another_result_is_rejected(monkeypatch):
     before, after = np.empty_like(x), np.empty_like(x)
     kernel = ty.kernel(centre_tiles)
     kernel(x, before)
-    after_trying(monkeypatch, 2)
+    after_trying(monkeypatch, 20)
     tuning = kernel.tune(x, after, seconds=math.inf)
     assert "tile_size" in tuning.rejected[0][0]
     assert "argument 'out' differs" in tuning.rejected[0][1]
