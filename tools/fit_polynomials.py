@@ -35,6 +35,17 @@ def main() -> None:
         fit(f"kExpm1_{bits}", lambda k: 1 / math.factorial(k + 2), degree, r, r * r / np.abs(np.expm1(r)))
     for bits, degree in ((32, 2), (64, 6)):
         fit(f"kLog{bits}", lambda k: 2 / (2 * k + 3), degree, z, z / 2)
+    # The quadrant is found with a rounded product, which may overshoot.
+    angle = np.linspace(1e-3, 1, 4000) * math.pi / 4 * 1.01
+    for bits, degree in ((32, 2), (64, 5)):
+        fit(
+            f"kSin{bits}",
+            lambda k: -((-1) ** k) / math.factorial(2 * k + 3),
+            degree,
+            angle**2,
+            angle**3 / np.sin(angle),
+        )
+        fit(f"kCos{bits}", lambda k: (-1) ** k / math.factorial(2 * k + 4), degree, angle**2, angle**4 / np.cos(angle))
 
 
 if __name__ == "__main__":

@@ -21,10 +21,6 @@ class MathExpander final : public Rewriter {
         return old->dtype() == DType::Index ? b.assume(result, old->range) : result;
       }
       case Kind::Cast: return expand_cast(b, target_, map(old->operands[0]), old->dtype());
-      case Kind::Exp:
-      case Kind::Log:
-      case Kind::Tanh:
-        return target_.is_device() ? copy(old) : expand_function(b, target_, old->kind, map(old->operands[0]));
       case Kind::Param: return param(old);
       case Kind::Load:
       case Kind::LoadLanes:
@@ -38,7 +34,7 @@ class MathExpander final : public Rewriter {
                                    {operands.begin() + 2, operands.end()});
         return old->type.form == Form::Value ? expand_cast(b, target_, before, old->dtype()) : nullptr;
       }
-      default: return copy(old);
+      default: return old->has(kCallsLibrary) ? expand_library_call(b, target_, old, map(old->operands)) : copy(old);
     }
   }
 

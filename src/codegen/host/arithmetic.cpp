@@ -189,15 +189,13 @@ class Arithmetic {
   }
 
   Value* call_library() {
-    // SLEEF's versions of these give infinity for large arguments whose results are finite.
-    const bool overflows_early = op_.is(Kind::Sinh) || op_.is(Kind::Cosh) || op_.is(Kind::Asinh) ||
-                                 op_.is(Kind::Acosh) || op_.is(Kind::Log1p) ||
-                                 (op_.is(Kind::Pow) && operation_.operand == DType::F64);
-    if (op_.type.lanes == 1 || (overflows_early && operation_.operand == DType::F64)) {
-      return call_libm(info(op_.kind).spelling);
-    }
+    if (op_.type.lanes == 1) return call_libm(info(op_.kind).spelling);
+    // SLEEF's versions of these give infinity for large arguments whose results are finite. For float64, expand_math
+    // sees to that.
+    const bool overflows_early =
+        op_.is(Kind::Sinh) || op_.is(Kind::Cosh) || op_.is(Kind::Asinh) || op_.is(Kind::Acosh) || op_.is(Kind::Log1p);
     Value* x = operands_[0];
-    if (overflows_early)
+    if (overflows_early && operation_.operand == DType::F32)
       return b.CreateFPTrunc(call_sleef({b.CreateFPExt(x, type(DType::F64))}, DType::F64), x->getType());
     Value* result = call_sleef(operands_, operation_.operand);
     // Its tan halves the argument, which loses the least subnormal.

@@ -13,7 +13,11 @@ ir::Op* expand_division(ir::Builder& b, const Target& target, ir::Kind kind, ir:
 // float32, where the processor that computes `x` converts them itself.
 ir::Op* expand_cast(ir::Builder& b, const Target& target, ir::Op* x, DType to);
 
-// Exp, Log or Tanh, within 4 ULP.
+// A maths function of new operands: inline where that is quicker, and else the library's.
+ir::Op* expand_library_call(ir::Builder& b, const Target& target, const ir::Op* old, const ir::Ops& operands);
+
+// Exp, Log or Tanh, within 4 ULP. Also Sin or Cos, with FMA and up to the largest inline angle.
+double largest_inline_angle(DType dtype);
 ir::Op* expand_function(ir::Builder& b, const Target& target, ir::Kind kind, ir::Op* x);
 
 // An Atomic that the target has, or else a loop around CompareSwap. `offset` is empty for a Var.

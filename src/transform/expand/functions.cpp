@@ -1,4 +1,4 @@
-// Inline exp, log and tanh for float32 and float64.
+// Inline exp, log, tanh, sin and cos for float32 and float64.
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -32,7 +32,26 @@ constexpr std::array kExpm1_64{0.5000000000000006,     0.16666666666666588,    0
                                2.5053780695336983e-08};                                    // 1.8e-17
 constexpr std::array kLog32{0.666667767255554, 0.39977494418625004, 0.29873107293223244};  // 8.1e-10
 constexpr std::array kLog64{0.6666666666666734, 0.39999999999411046, 0.28571428743274224, 0.22222198474719596,
-                            0.1818356980976884, 0.1531390135408866,  0.1479752764322964};  // 1.2e-18
+                            0.1818356980976884, 0.1531390135408866,  0.1479752764322964};          // 1.2e-18
+constexpr std::array kSin32{-0.16666653861859554, 0.008332112927788432, -0.00019508725885533884};  // 4.1e-09
+constexpr std::array kCos32{0.04166664436549701, -0.0013887251373129223, 2.44256687236482e-05};    // 1.3e-10
+constexpr std::array kSin64{-0.16666666666666624,   0.008333333333320939,    -0.0001984126982861788,
+                            2.7557313275698054e-06, -2.5050692423721642e-08, 1.58929586723343e-10};  // 4.2e-18
+constexpr std::array kCos64{0.04166666666666658,    -0.0013888888888871375, 2.4801587287781844e-05,
+                            -2.755731386520672e-07, 2.087565752409461e-09,  -1.1356264039681647e-11};  // 6.5e-20
+
+struct Circle {
+  std::array<double, 3> quarter;  // pi / 2, as a sum.
+  double largest_angle;           // Up to here, that sum leaves every remainder accurate.
+  std::span<const double> sin;    // (sin(r) - r) / r^3, in powers of r^2
+  std::span<const double> cos;    // (cos(r) - 1 + r^2 / 2) / r^4, likewise
+};
+
+constexpr Circle kSingleCircle{{0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50}, 0x1p17, kSin32, kCos32};
+constexpr Circle kDoubleCircle{
+    {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110}, 0x1p40, kSin64, kCos64};
+
+const Circle& circle_for(DType dtype) { return dtype == DType::F32 ? kSingleCircle : kDoubleCircle; }
 
 struct Format {
   DType bits;
@@ -61,7 +80,7 @@ class Functions {
   // exp(x) = 2^n exp(r), where x = n ln 2 + r.
   Op* exp(Op* x) {
     x = b.apply(Kind::Lesser, {b.apply(Kind::Greater, {x, real(format_.exp_underflow)}), real(format_.exp_overflow)});
-    const auto [n, biased] = halvings(x, 2 * format_.bias);
+    const auto [n, biased] = nearest_multiple(x, std::numbers::log2e, 2 * format_.bias);
     Op* r = fma(n, real(-format_.ln2_low), fma(n, real(-format_.ln2_high), x));
     Op* near_one = fma(polynomial(r, format_.exp), r, real(1));
     if (target_.vector_bytes == 64 && type_.lanes > 1) return b.apply(Kind::Ldexp, {near_one, n});
@@ -74,7 +93,7 @@ class Functions {
   Op* tanh(Op* x) {
     Op* size = b.apply(Kind::Lesser, {b.apply(Kind::Abs, {x}), real(format_.tanh_limit)});
     Op* twice = b.add(size, size);
-    const auto [n, biased] = halvings(twice, format_.bias);
+    const auto [n, biased] = nearest_multiple(twice, std::numbers::log2e, format_.bias);
     // One part of ln 2 is enough: its error grows with n more slowly than tanh flattens.
     Op* r = fma(n, real(-std::numbers::ln2), twice);
     Op* scale = power_of_two(biased);
@@ -107,6 +126,25 @@ class Functions {
     return b.select(b.lt(real(0), x), b.select(b.lt(x, infinity), result, x), undefined);
   }
 
+  // With |x| = n pi / 2 + r, each is plus or minus the sine or the cosine of r, as n says. The two share all but that.
+  Op* sin_or_cos(Op* x, bool is_cos) {
+    const Circle& circle = circle_for(type_.dtype);
+    Op* size = b.apply(Kind::Abs, {x});
+    const auto [n, quadrant] = nearest_multiple(size, 2 * std::numbers::inv_pi, 0);
+    Op* r = size;
+    for (const double part : circle.quarter) r = fma(n, real(-part), r);
+    Op* z = b.mul(r, r);
+    Op* sine = fma(b.mul(r, z), polynomial(z, circle.sin), r);
+    Op* cosine = fma(fma(polynomial(z, circle.cos), z, real(-0.5)), z, real(1));
+
+    Op* turned = is_cos ? b.add(quadrant, 1) : quadrant;
+    Op* is_even = b.eq(b.both(quadrant, b.integer(quadrant->type, 1)), b.integer(quadrant->type, 0));
+    Op* value = is_cos ? b.select(is_even, cosine, sine) : b.select(is_even, sine, cosine);
+    Op* sign = shift(Kind::Shl, turned, bits_of(type_.dtype) - 2);
+    if (!is_cos) sign = b.apply(Kind::Xor, {sign, bits(x)});
+    return from_bits(b.apply(Kind::Xor, {bits(value), b.both(sign, bits(real(-0.0)))}));
+  }
+
  private:
   Op* real(double value) { return b.real(type_, value); }
   Op* bits(Op* x) { return b.bitcast(x, format_.bits); }
@@ -121,11 +159,11 @@ class Functions {
     return sum;
   }
 
-  // The whole number nearest to x / ln 2, as a float, and plus `bias` in the low bits of an integer. Adding a number
+  // The whole number nearest to x * factor, as a float, and plus `bias` in the low bits of an integer. Adding a number
   // whose last place is one does the rounding.
-  std::pair<Op*, Op*> halvings(Op* x, int bias) {
+  std::pair<Op*, Op*> nearest_multiple(Op* x, double factor, int bias) {
     Op* rounder = real(std::ldexp(1.5, format_.fraction) + bias);
-    Op* rounded = fma(x, real(std::numbers::log2e), rounder);
+    Op* rounded = fma(x, real(factor), rounder);
     return {b.sub(rounded, rounder), bits(rounded)};
   }
 
@@ -137,8 +175,11 @@ class Functions {
 
 }  // namespace
 
+double largest_inline_angle(DType dtype) { return circle_for(dtype).largest_angle; }
+
 Op* expand_function(Builder& b, const Target& target, Kind kind, Op* x) {
   Functions functions(b, target, x->type);
+  if (kind == Kind::Sin || kind == Kind::Cos) return functions.sin_or_cos(x, kind == Kind::Cos);
   return kind == Kind::Exp ? functions.exp(x) : kind == Kind::Log ? functions.log(x) : functions.tanh(x);
 }
 
