@@ -1,5 +1,6 @@
 // Arrays, views, indexing and elementwise functions.
 #include "frontend/assignment.h"
+#include "frontend/composite_ufuncs.h"
 #include "frontend/dtypes.h"
 #include "frontend/python_numbers.h"
 #include "frontend/reshaping.h"
@@ -31,6 +32,8 @@ void bind_numpy(Methods& def) {
   def("get_item", get_item)("set_item", set_item)("update_item", update_item)("write_out", write_out);
   def("update_at", update_at)("atomic", atomic);
   def("ufunc", ufunc)("operator", apply_operator)("where", where)("clip", clip)("round_to", round_to);
+  def("modf", frontend::modf)("frexp", frontend::frexp)("operands_as", operands_as)("sinc", sinc);
+  def("is_close", is_close)("are_equal", are_equal)("nan_to_num", nan_to_num)("select_first", select_first);
   def("math_function", math_function)("python_bool", python_bool)("python_int", python_int);
   def("python_float", python_float)("python_item", python_item);
   def("matmul", matmul)("dot", dot);

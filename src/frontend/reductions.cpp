@@ -122,8 +122,13 @@ Value reduce(Emitter& e, std::string_view name, const Value& value, const Over& 
               Message("an array of shape ") << value.shape() << " has no " << name << " along an empty axis");
     }
   }
-  const auto term = [&](const Ops& index, const Ops&, const Ops&) { return widen(b, e.load(value, index), type); };
-  return split.restore_axes(e, split.combine(e, combiner, compute_type(type), type, term));
+  return combine(e, combiner, value, over, type);
+}
+
+Value combine(Emitter& e, Kind combiner, const Value& value, const Over& over, DType dtype) {
+  const Split split(e, value, over);
+  const auto term = [&](const Ops& index, const Ops&, const Ops&) { return widen(e.b, e.load(value, index), dtype); };
+  return split.restore_axes(e, split.combine(e, combiner, compute_type(dtype), dtype, term));
 }
 
 Value mean(Emitter& e, const Value& value, const Over& over, std::optional<DType> dtype) {

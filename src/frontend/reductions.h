@@ -12,6 +12,8 @@ struct Over {
 
 // `name` is sum, prod, min, max, any or all.
 Value reduce(Emitter& e, std::string_view name, const Value& value, const Over& over, std::optional<DType> dtype = {});
+// The same by any combiner of the IR, whose identity stands for no terms.
+Value combine(Emitter& e, Kind combiner, const Value& value, const Over& over, DType dtype);
 Value mean(Emitter& e, const Value& value, const Over& over, std::optional<DType> dtype);
 Value variance(Emitter& e, const Value& value, const Over& over, std::optional<DType> dtype, const Value& ddof);
 // argmin or argmax, for `name` min or max.

@@ -10,6 +10,7 @@
 #include "frontend/arrays.h"
 #include "frontend/assignment.h"
 #include "frontend/complex.h"
+#include "frontend/composite_ufuncs.h"
 #include "frontend/dtypes.h"
 #include "frontend/python_numbers.h"
 #include "frontend/views.h"
@@ -108,6 +109,17 @@ Op* truncated_remainder(Builder& b, const Ops& x) {
   return b.select(b.both(b.ne(floored, zero), b.ne(b.lt(x[0], zero), b.lt(x[1], zero))), b.sub(floored, x[1]), floored);
 }
 
+// Null for an exponent that is not one of the common odd halves.
+Op* half_power(Builder& b, Op* x, double exponent) {
+  if (is_complex(x->dtype()) || (exponent != -1.5 && exponent != -0.5 && exponent != 1.5 && exponent != 2.5))
+    return nullptr;
+  // To pow, -0 and -infinity are as good as their opposites.
+  x = b.select(b.eq(x, number(b, x, -INFINITY)), number(b, x, INFINITY), b.add(x, number(b, x, 0)));
+  Op* root = b.apply(Kind::Sqrt, {x});
+  if (exponent < 0) return b.apply(Kind::Div, {exponent == -0.5 ? number(b, x, 1) : reciprocal(b, {x}), root});
+  return b.mul(exponent == 1.5 ? x : b.mul(x, x), root);
+}
+
 Op* power(Builder& b, const Ops& x) {
   const auto multiply = [&](Op* p, Op* q, Op*) { return b.mul(p, q); };
   if (!is_float(x[0]->dtype())) return integer_power(b, x[0], x[1], multiply);
@@ -116,6 +128,8 @@ Op* power(Builder& b, const Ops& x) {
     const double exponent = ir::Constant{x[1]->dtype(), x[1]->attrs.bits}.real();
     if (exponent == 0.5) return b.apply(Kind::Sqrt, {x[0]});
     if (exponent == -1) return reciprocal(b, {x[0]});
+    if (exponent == -2 && !is_complex(x[0]->dtype())) return b.mul(reciprocal(b, {x[0]}), reciprocal(b, {x[0]}));
+    if (Op* product = half_power(b, x[0], exponent)) return product;
     if (exponent >= 0 && exponent <= 4 && exponent == std::trunc(exponent)) {
       return integer_power(b, x[0], b.index(static_cast<int64_t>(exponent)), multiply);
     }
@@ -226,13 +240,11 @@ constexpr Ufunc kUfuncs[] = {
 const Ufunc& find_ufunc(const Emitter& e, std::string_view name, size_t arity) {
   const Ufunc* found = std::ranges::find(kUfuncs, name, &Ufunc::name);
   expect(found != std::end(kUfuncs), "unknown ufunc");
-  if (found->arity != arity) {
-    e.refuse(fmt::format("{} takes {} operand(s), not {}", name, found->arity, arity), ErrorKind::TypeError);
-  }
+  require_operands(e, name, found->arity, arity);
   return *found;
 }
 
-DType working_type(const Emitter& e, const Ufunc& function, Values operands) {
+DType working_type(const Emitter& e, const Ufunc& function, const Values& operands) {
   const DType common = result_type(operands);
   const bool bitwise = function.typing == Bits || function.typing == Shift;
   if ((bitwise && is_float(common)) || (function.typing == NotBool && common == DType::Bool)) {
@@ -244,10 +256,7 @@ DType working_type(const Emitter& e, const Ufunc& function, Values operands) {
     case BoolAsInt:
     case Shift: return common == DType::Bool ? DType::I8 : common;
     case Quotient: return is_float(common) ? common : DType::F64;
-    case Float:
-      if (is_float(common) || std::ranges::any_of(operands, &Value::weak)) return float_for(common);
-      for (Value& operand : operands) operand.dtype = float_for(operand.dtype);
-      return result_type(operands);
+    case Float: return real_type_for(operands);
     case Logical: return DType::Bool;
     default: return common;
   }
@@ -277,9 +286,20 @@ Op* compare_integers(Builder& b, Build compare, Ops x) {
 }  // namespace
 
 std::vector<std::string_view> ufunc_names() {
-  std::vector<std::string_view> names;
+  std::vector<std::string_view> names = composite_ufunc_names();
   for (const Ufunc& function : kUfuncs) names.push_back(function.name);
   return names;
+}
+
+void require_operands(const Emitter& e, std::string_view name, size_t arity, size_t given) {
+  if (arity != given) e.refuse(fmt::format("{} takes {} operand(s), not {}", name, arity, given), ErrorKind::TypeError);
+}
+
+DType real_type_for(Values operands) {
+  const DType common = result_type(operands);
+  if (is_float(common) || std::ranges::any_of(operands, &Value::weak)) return float_for(common);
+  for (Value& operand : operands) operand.dtype = float_for(operand.dtype);
+  return result_type(operands);
 }
 
 void require_number_for_builtin(const Emitter& e, std::string_view name, const Value& operand) {
@@ -307,6 +327,7 @@ Op* integer_power(Builder& b, Op* base, Op* exponent, const std::function<Op*(Op
 
 Value ufunc(Emitter& e, std::string_view name, Values operands) {
   Builder& b = e.b;
+  if (const std::optional<Value> result = composite_ufunc(e, name, operands)) return *result;
   const Ufunc& function = find_ufunc(e, name, operands.size());
   for (const Value& operand : operands) require_number_for_builtin(e, name, operand);
   if (any_complex(operands)) {

@@ -8,6 +8,9 @@ namespace tilery::frontend {
 // Besides NumPy's names there are rsqrt, erf, and python_min and python_max, which treat NaN as the builtins do.
 std::vector<std::string_view> ufunc_names();
 Value ufunc(Emitter& e, std::string_view name, Values operands);
+void require_operands(const Emitter& e, std::string_view name, size_t arity, size_t given);
+// The type of a function that is only defined on floats.
+DType real_type_for(Values operands);
 void require_number_for_builtin(const Emitter& e, std::string_view name, const Value& operand);
 // The same, but by Python's rules if every operand is a Python number.
 Value apply_operator(Emitter& e, std::string_view name, const Values& operands);

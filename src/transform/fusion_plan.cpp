@@ -26,6 +26,12 @@ bool is_whole_array(const Op* op) {
   return op->is(Kind::Tensor) || op->is(Kind::Each) || op->is(Kind::Reduce) || op->is(Kind::Contract);
 }
 
+// Sums, comparisons and choices of indices, which leave the innermost loop or are settled by split_ranges.
+bool only_steers(const Op* op) {
+  if (!op->has(kPure) || info(op->kind).cost > 1 || op->is(Kind::Cast) || op->operands.empty()) return false;
+  return op->operands.back()->dtype() == DType::Index || (op->is(Kind::Select) && only_steers(op->operands[0]));
+}
+
 int64_t constant_size(const Op* op) {
   int64_t size = 1;
   for (const Op* extent : op->operands)
@@ -310,7 +316,7 @@ void FusionPlan::profile(const Op* op) {
   });
   double finest_reduced = std::numeric_limits<double>::infinity();
   for (const Op* inner : op->body().ops) {
-    int64_t cost = info(inner->kind).cost;
+    int64_t cost = only_steers(inner) ? 0 : info(inner->kind).cost;
     if (is_whole_array(inner)) {
       this->profile(inner);
       const Profile& nested = profiles_.at(inner);

@@ -357,3 +357,175 @@ def linear_algebra(a, b):
         (np.linalg.cholesky(small), np.linalg.eigh(small).eigenvalues, np.linalg.eigvalsh(small)),
         (np.linalg.svd(small).S, np.linalg.svdvals(small), np.linalg.matrix_norm(square, ord=1)),
     )
+
+
+# Elementwise functions.
+
+
+@case("biuf")
+def sums_and_products(a, b):
+    return np.add(a, b), np.multiply(a, b), np.divide(a, b), np.square(a), np.absolute(a), np.conjugate(a * 1j).conj()
+
+
+@case("iufh")
+def signs(a, b):
+    return (
+        np.subtract(a, b),
+        np.negative(a),
+        np.positive(a),
+        np.sign(a),
+        np.fabs(a),
+        np.copysign(a, b),
+        np.heaviside(a, b),
+    )
+
+
+@case("iuf")
+def quotients(a, b):
+    return np.floor_divide(a, b), np.remainder(a, b), np.fmod(a, b), np.divmod(a, b), np.reciprocal(a * 1.0)
+
+
+@case("iuf")
+def powers(a, b):
+    x = a * 1.0
+    return np.power(a, 3), np.float_power(a, b), np.sqrt(a), np.cbrt(a), x**1.5, x**-1.5, x**-0.5, x**2.5, x**-2
+
+
+@case("biufh")
+def extremes(a, b):
+    bounded = np.clip(a, b, 2), a.clip(max=b), np.where(a > b, a, b), np.select([a > b, a < b], [a, b], 1)
+    return np.minimum(a, b), np.maximum(a, b), np.fmin(a, b), np.fmax(a, b), bounded
+
+
+@case("iufh")
+def rounding(a, b):
+    return np.floor(a), np.ceil(a), np.trunc(a), np.fix(a), np.rint(a), np.round(a), np.around(a), a.round(), np.modf(a)
+
+
+@case("iufh")
+def float_fields(a, b):
+    exponents = (np.arange(a.shape[1], dtype=np.int32) - 10) ** 3
+    return np.frexp(a), np.ldexp(a, exponents), np.nextafter(a, b), np.spacing(a), np.nan_to_num(a, nan=1)
+
+
+@case("iuf")
+def exponentials(a, b):
+    logs = np.log(a), np.log2(a), np.log10(a), np.log1p(a), np.logaddexp(a, b), np.logaddexp2(a, b)
+    return np.exp(a), np.exp2(a), np.expm1(a), logs
+
+
+@case("iuf")
+def circular(a, b):
+    angles = np.degrees(a), np.radians(a), np.rad2deg(a), np.deg2rad(a), np.arctan2(a, b), np.hypot(a, b)
+    return np.sin(a), np.cos(a), np.tan(a), np.arcsin(a), np.arccos(a), np.arctan(a), np.sinc(a / 4), angles
+
+
+@case("iuf")
+def hyperbolic(a, b):
+    return np.sinh(a), np.cosh(a), np.tanh(a), np.arcsinh(a), np.arccosh(a), np.arctanh(a)
+
+
+@case("biu")
+def bits(a, b):
+    shifts = np.left_shift(a, b), np.right_shift(a, b)
+    return np.bitwise_and(a, b), np.bitwise_or(a, b), np.bitwise_xor(a, b), np.invert(a), np.bitwise_count(a), shifts
+
+
+@case("iu")
+def divisors(a, b):
+    return np.gcd(a, b), np.lcm(a, b), np.gcd.reduce(a * 6, axis=1), np.lcm.reduce(a[:, :3], axis=1, initial=2)
+
+
+@case()
+def comparisons(a, b):
+    ordered = np.less(a, b), np.less_equal(a, b), np.greater(a, b), np.greater_equal(a, b)
+    logic = np.logical_and(a, b), np.logical_or(a, b), np.logical_xor(a, b), np.logical_not(a)
+    return np.equal(a, b), np.not_equal(a, b), ordered, logic
+
+
+@case("biufh")
+def classes(a, b):
+    return np.isnan(a), np.isinf(a), np.isfinite(a), np.signbit(a), np.isposinf(a), np.isneginf(a)
+
+
+@case()
+def closeness(a, b):
+    equal = np.array_equal(a, b), np.array_equal(a, a, equal_nan=True), np.array_equal(a, a[:, 1:])
+    return np.isclose(a, b, 0.5), np.isclose(a, b, atol=1, equal_nan=True), np.allclose(a, b), np.allclose(a, a), equal
+
+
+@case()
+def complex_parts(a, b):
+    z = a + 1j * b
+    kinds = np.iscomplex(a), np.isreal(a), np.iscomplexobj(a), np.isrealobj(a), np.complex64(1), np.complex128(2j)
+    return a.real, a.imag, np.real(z), np.imag(z), z.conjugate(), np.angle(z), kinds
+
+
+@case("iuf")
+def ufunc_options(a, b):
+    quotient = np.divide(a, b, out=np.zeros(a.shape), where=b != 0)
+    np.maximum.at(b, ([1, 1], [2, 2]), a[0, :2])
+    return quotient, np.add(a, 1, dtype=np.float64), np.less(a, b, dtype=bool), np.subtract.outer(a.T[0], b[:2])
+
+
+# Reductions.
+
+
+@case(special=False)
+def totals(a, b):
+    tests = np.any(a, 0), a.any(), np.all(a, axis=1, keepdims=True), a.all(), np.count_nonzero(a, axis=0)
+    return np.sum(a), a.sum(0, keepdims=True), np.prod(a[:, :3], axis=1), a[:2, :2].prod(), tests
+
+
+@case("iufh")
+def least_and_greatest(a, b):
+    places = np.argmin(a), np.argmax(a, 0), a.argmin(1), a.argmax()
+    return np.min(a), np.max(a, 0), np.amin(a, 1), np.amax(a), a.min(0), a.max(1), np.ptp(a, axis=1), places
+
+
+@case("biufc", special=False)
+def moments(a, b):
+    return np.mean(a), a.mean(0), np.var(a, 1), a.var(ddof=1), np.std(a), a.std(0, keepdims=True)
+
+
+@case("biuf", special=False)
+def reduction_options(a, b):
+    mask = b != 0
+    masked = a.sum(1, where=mask), a.max(0, initial=1, where=mask), a.mean(1, where=mask), a.var(0, where=mask)
+    return masked, a.min(initial=0), a.sum(0, initial=1), a.all(1, where=mask), a.sum(0, out=np.empty(a.shape[1]))
+
+
+@case("biu")
+def reductions_of_bits(a, b):
+    return (
+        np.bitwise_and.reduce(a),
+        np.bitwise_or.reduce(a, 1),
+        np.bitwise_xor.reduce(a, None),
+        np.logical_xor.reduce(a),
+    )
+
+
+@case("f")
+def reductions_by_ufuncs(a, b):
+    scaled = np.logaddexp.reduce(a, 1), np.logaddexp2.reduce(a[:, :3], 1, keepdims=True), np.hypot.reduce(a[:, :3], 1)
+    return scaled, np.subtract.reduce(a[:, :3], 1), np.fmax.reduce(a[:, :2], 1), np.add.reduce(a[:, :2], 1)
+
+
+@case("if")
+def reductions_without_nan(a, b):
+    x = np.where(b == 1, np.nan, a.clip(-9, 9))
+    ends = np.nanmin(a), np.nanmax(x[:, :2], 1), np.nanargmin(x), np.nanargmax(x, 0)
+    return (
+        ends,
+        np.nansum(x, 0),
+        np.nanprod(x[:, :3], 1),
+        np.nanmean(x, 1),
+        np.nanvar(x[:, :2], 1, ddof=1),
+        np.nanstd(x),
+    )
+
+
+@case("biufc", special=False)
+def statistics(a, b):
+    averages = np.average(a), np.average(a, 0, np.arange(len(a)), True), np.average(a, weights=abs(b) + 1)
+    return averages, np.cov(a), np.cov(a[0], b[0], bias=True), np.cov(a[1]), np.corrcoef(a, b, rowvar=False)

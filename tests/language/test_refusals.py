@@ -127,7 +127,7 @@ def casts_in_place(x):
         (lambda x: x[x > 0], ty.CompileError, "np.where"),
         (lambda x: [x, x], ty.CompileError, "cannot return a list"),
         (lambda x: x.astype(np.longdouble), ty.CompileError, "float128"),
-        (lambda x: x.sum(where=x > 0), ty.CompileError, "where"),
+        (lambda x: np.add(x, 1, subok=True), ty.CompileError, "subok"),
         (lambda x: x.sum(axis=int(x[0])), ty.CompileError, "axis must be known"),
         (lambda x: missing(x), ty.CompileError, "'missing' is not defined"),  # noqa: F821
         (lambda x: np.linalg.svd(np.outer(x, x)), ty.CompileError, "1 to 8 rows"),
