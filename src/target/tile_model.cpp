@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
 namespace tilery::model {
@@ -54,10 +55,11 @@ Size independent_sums(const Target& target, int64_t chains, int64_t cost) {
   // Other work in the step hides latency just as well, and needs registers of its own.
   const int64_t busy = sums_in_flight(target);
   int64_t copies = 1;
-  while (2 * copies * chains <= busy && 2 * copies * cost <= 10 * busy && copies < 4) copies *= 2;
-  return {
-      copies, those_of({1, 2, 4, 8}, [&](int64_t n) { return n * chains <= target.vector_registers / 2; }),
-      fmt::format("{} additions are in flight at once, and a step has {} sums in {} instructions", busy, chains, cost)};
+  for (const int64_t more : {2, 4}) {
+    if (chains > 0 && more * chains <= busy && more * more * cost <= 24 * busy) copies = more;
+  }
+  return {copies, {1, 2, 4, 8},
+          fmt::format("{} additions can be in flight, and a step has {} in {} instructions", busy, chains, cost)};
 }
 
 int64_t registers_needed(const Target& target, const Multiplier& unit, int64_t rows, int64_t vectors) {
@@ -124,6 +126,13 @@ Size row_block_kib(const Target& target) {
   return {kib / 4,
           {kib / 16, kib / 8, kib / 2, kib},
           fmt::format("a quarter of the {} KiB second-level cache, which leaves room for the operands", kib)};
+}
+
+Size product_tile_side(const Target& target, bool innermost) {
+  constexpr int64_t kRows = 96;
+  if (!innermost) return {kRows, {48, 64, 192, 384}, "whole register tiles, and enough of them to repay packing"};
+  const auto side = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(target.l2_bytes / 4 / kRows / 4)));
+  return {side, {side / 8, side / 4, side / 2, side * 2}, "a tile of sums fills up to a quarter of the second-level cache"};
 }
 
 Size depth_unrolling(const Target& target, int64_t rows, int64_t vectors) {

@@ -58,6 +58,8 @@ Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows, bool
 Size panel_kib(const Target& target);
 // The KiB of temporaries in one block of rows of a chain of products.
 Size row_block_kib(const Target& target);
+// The side of a user's tile that holds a product: the innermost of those that keep their order, or any other.
+Size product_tile_side(const Target& target, bool innermost);
 
 // Unrolling.
 

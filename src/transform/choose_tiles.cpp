@@ -3,6 +3,7 @@
 
 #include "ir/choices.h"
 #include "ir/remarks.h"
+#include "target/tile_model.h"
 #include "transform/fusion_plan.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -29,6 +30,13 @@ int64_t long_axes(std::span<Op* const> extents) {
   return std::ssize(extents) - std::ranges::count_if(extents, is_small);
 }
 
+bool holds_product(const Op* tile) {
+  return any_op(tile->body(), [](const Op* op) {
+    const Op* tensor = op->parent->owner;
+    return op->is(Kind::Contract) && long_axes(tensor->operands) > 1;
+  });
+}
+
 // Aims at a few thousand elements in a tile's largest array.
 int64_t default_size(const Op* tile) {
   const bool has_planes = any_op(tile->body(), [](const Op* op) {
@@ -41,7 +49,7 @@ int64_t default_size(const Op* tile) {
 
 class TileChooser : public Rewriter {
  public:
-  TileChooser(const Function& function, bool allow_whole) : Rewriter(function), allow_whole_(allow_whole) {}
+  TileChooser(const Function& function, const Target& target, bool allow_whole) : Rewriter(function), target_(target), allow_whole_(allow_whole) {}
 
  private:
   Op* rewrite(Op* old) override {
@@ -76,6 +84,11 @@ class TileChooser : public Rewriter {
   }
 
   int64_t chosen_size(const Op* tile) const {
+    if (!target_.is_device() && holds_product(tile)) {
+      const model::Size side = model::product_tile_side(target_, !any_op(tile->body(), is_tile) && tiles_open_ > 0 &&
+                                                                     tile->attrs.mode == Mode::Serial);
+      return choose(b, tile, "tile_size", side.value, side.others, side.reason);
+    }
     const int64_t size = default_size(tile);
     return choose(b, tile, "tile_size", size, doublings(size / 4, size * 8),
                   "a tile's largest array has some thousands of elements");
@@ -88,6 +101,7 @@ class TileChooser : public Rewriter {
     return false;
   }
 
+  const Target& target_;
   bool allow_whole_;
   bool whole_ = false;
   int tiles_open_ = 0;
@@ -123,11 +137,11 @@ bool has_large_temporary(const Function& function) {
 Function choose_tiles(const Function& function, const Target& target) {
   const Tentative attempt(*function.context);
   const size_t choices = function.context->choices.size();
-  Function whole = TileChooser(function, true).run();
+  Function whole = TileChooser(function, target, true).run();
   if (!any_op(function.body(), is_tile) || !has_large_temporary(promote_arrays(whole, target))) return whole;
   attempt.retract();
   function.context->choices.resize(choices);
-  return TileChooser(function, false).run();
+  return TileChooser(function, target, false).run();
 }
 
 }  // namespace tilery::transform

@@ -155,6 +155,22 @@ void ContractionNest::finish(const Ops& batch_index, Op* i, Op* j, Op* sum) cons
   }
 }
 
+std::optional<ContractionNest::PlainResult> ContractionNest::plain_result(const Ops& batch_index) const {
+  const Ops& body = nest_.body().ops;
+  const Op* store = body.back();
+  const auto is_pure = [](const Op* op) { return op->has(kPure); };
+  if (!store->is(Kind::Store) || !is_memory_access(store) || stored_value(store) != contract_ || can_fail() ||
+      array_of(store)->flag(kByteStrides | kSelfOverlap) ||
+      !std::all_of(std::ranges::find(body, contract_) + 1, body.end() - 1, is_pure))
+    return std::nullopt;
+  Op* zero = rewriter_.builder().index(0);
+  const Op* column_stride = stride_along(rewriter_, offset_of(store), old_index(Side::Right));
+  Op* row_stride = has_rows_ ? stride_along(rewriter_, offset_of(store), old_index(Side::Left)) : zero;
+  if (!row_stride || !column_stride || !is_constant(column_stride, 1)) return std::nullopt;
+  enter(batch_index, zero, zero);
+  return PlainResult{rewriter_.map(array_of(store)), rewriter_.map(offset_of(store)), row_stride};
+}
+
 bool ContractionNest::can_fail() const {
   return any_op(nest_.loops[0]->body(), [](const Op* op) { return op->has(kFails); });
 }

@@ -44,6 +44,14 @@ class ContractionNest {
   std::optional<Plain> plain_left(const ir::Ops& batch_index) const { return plain(batch_index, true); }
   std::optional<Plain> plain_right(const ir::Ops& batch_index) const { return plain(batch_index, false); }
 
+  // Where the sums go if they are only stored, each to an element of its own: array[offset + i * row_stride + j].
+  struct PlainResult {
+    ir::Op* array;
+    ir::Op* offset;
+    ir::Op* row_stride;
+  };
+  std::optional<PlainResult> plain_result(const ir::Ops& batch_index) const;
+
   // Bounds on the rows, columns and depth, which are invariant wherever such bounds are known.
   std::array<ir::Op*, 3> largest_extents() const;
   Grain grain(Side side) const;

@@ -5,6 +5,7 @@
 #include "ir/choices.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
+#include "target/tile_model.h"
 #include "transform/lane_body.h"
 #include "transform/lane_shuffles.h"
 #include "transform/loops.h"
@@ -111,19 +112,16 @@ class Vectoriser : public Rewriter {
 
   int vectors_per_step(const LaneLoop& loop) const {
     if (target_.is_device()) return 1;
-    const int modelled = interleaving(loop);
+    const model::Size modelled = interleaving(loop);
     const int64_t most = std::min<int64_t>(8, loop.op->operands[0]->range.high / loop.op->attrs.count);
     // It moves the start of the tail, where a library may be called for one element at a time.
     const bool rounds =
         !accumulators_.empty() || any_op(loop.op->body(), [](const Op* op) { return op->has(kCallsLibrary); });
-    return static_cast<int>(choose(b, loop.op, "vectors_per_step", modelled, doublings(1, most),
-                                   modelled > 1 ? "so many chains of dependent operations overlap"
-                                                : "no short chain of dependent operations holds it back",
-                                   rounds ? Rounding::MayDiffer : Rounding::Same));
+    return static_cast<int>(choose(b, loop.op, "vectors_per_step", modelled.value, doublings(1, most), modelled.reason, rounds ? Rounding::MayDiffer : Rounding::Same));
   }
 
   // How many vectors to take per step, so that chains of dependent additions overlap.
-  int interleaving(const LaneLoop& loop) const {
+  model::Size interleaving(const LaneLoop& loop) const {
     int64_t cost = 0;
     int64_t chains = 0;
     walk(loop.op->body(), [&](const Op* op) {
@@ -131,12 +129,13 @@ class Vectoriser : public Rewriter {
       if (op->is(Kind::Update) && array_of(op)->is(Kind::Var)) ++chains;
       if (is_memory_access(op) && loop.accesses.at(op).indexing >= Indexing::Interleaved) cost += 16;
     });
-    int factor = chains == 0 || chains > 4 ? 1 : cost <= 12 && chains <= 2 ? 4 : cost <= 40 ? 2 : 1;
+    model::Size vectors = model::independent_sums(target_, chains, cost);
     // Four vectors share one branch on a gather's check. That pays only with AVX-512 and keys of 32 bits.
     const auto is_check = [](const Op* op) { return op->is(Kind::Check); };
     if (cost <= 28 && target_.vector_bytes == 64 && loop.op->attrs.count == 16 && any_op(loop.op->body(), is_check))
-      factor = 4;
-    return loop.op->operands[0]->range.high >= factor * loop.op->attrs.count ? factor : 1;
+      vectors = {.value = 4, .reason = "four vectors share one branch on a check"};
+    if (loop.op->operands[0]->range.high >= vectors.value * loop.op->attrs.count) return vectors;
+    return {.value = 1, .reason = "the loop is too short for more"};
   }
 
   // A sum over a growing row, as in a triangular solve, ends on what the last round stored. A vector load of that

@@ -27,8 +27,13 @@ class BlockProduct {
     // With one slab, a tile's sums are finished at once, and the next tile reuses their place.
     Op* single = b.le(product_.most_depth, b.index(tiling_.slab->range.high));
     const int64_t tile = tiling_.rows * tiling_.panel();
-    Op* block = b.mul(capacity(b, tiling_.block_rows), capacity(b, tiling_.block_columns));
-    sums_ = b.alloc(tiling_.unit.sum, {single->invariant() ? b.select(single, b.index(tile), block) : block});
+    if (tiling_.sums_in_result) {
+      result_ = product_.plain_result(batch_);
+      sums_ = result_->array;
+    } else {
+      Op* block = b.mul(capacity(b, tiling_.block_rows), capacity(b, tiling_.block_columns));
+      sums_ = b.alloc(tiling_.unit.sum, {single->invariant() ? b.select(single, b.index(tile), block) : block});
+    }
     Op* panels = b.ceil_div(columns_.count, tiling_.panel());
     b.loop(slabs, Mode::Serial, [&](Op* slab) {
       Op* first = b.mul(slab, tiling_.slab);
@@ -38,22 +43,36 @@ class BlockProduct {
         operands_.start_strip(strip);
         b.loop(panels, Mode::Serial, [&](Op* panel) {
           place_ = b.select(single, b.index(0), b.mul(b.add(b.mul(strip, panels), panel), tile));
-          Op* columns = tiling_.whole_panels
-                            ? b.index(tiling_.panel())
-                            : remaining(b, columns_.count, b.mul(panel, tiling_.panel()), tiling_.panel());
+          tile_rows_ = part_of(rows_, strip, tiling_.rows);
+          tile_columns_ = part_of(columns_, panel, tiling_.panel());
+          if (tiling_.whole_panels) tile_columns_.count = b.index(tiling_.panel());
           b.when(continues_, [&] { prefetch_sums(); });
-          multiply_panel(panel, columns);
-          b.when(b.eq(slab, b.add(slabs, -1)), [&] { finish(strip, panel, columns); });
+          multiply_panel(panel, tile_columns_.count);
+          if (!result_) b.when(b.eq(slab, b.add(slabs, -1)), [&] { finish(); });
         });
       });
     });
   }
 
  private:
+  Interval part_of(Interval whole, Op* number, int64_t size) {
+    Op* first = b.mul(number, size);
+    return {b.add(whole.first, first), remaining(b, whole.count, first, size)};
+  }
+
+  // Where a row of the tile's sums is kept. In the result, rows past the edge stand for the last, which they equal.
+  Op* place_of(Op* row) {
+    if (!result_) return b.add(place_, b.mul(row, tiling_.panel()));
+    Op* i = b.add(tile_rows_.first, is_constant(row, 0) ? row : b.min(row, b.add(tile_rows_.count, -1)));
+    return b.add(b.add(result_->offset, b.mul(i, result_->row_stride)), tile_columns_.first);
+  }
+
   void prefetch_sums() {
     const int64_t line = kCacheLine / bytes_of(tiling_.unit.sum);
-    for (int64_t at = 0; at < tiling_.rows * tiling_.panel(); at += line)
-      b.make(Kind::Prefetch, {}, {sums_, b.add(place_, at)});
+    b.loop(tile_rows_.count, Mode::Serial, [&](Op* row) {
+      for (int64_t at = 0; at < tiling_.panel() + (result_ ? line : 0); at += line)
+        b.make(Kind::Prefetch, {}, {sums_, b.add(place_of(row), std::min(at, tiling_.panel() - 1))});
+    });
   }
 
   // A narrow panel takes tiles of half the width, a quarter and so on. Only the narrowest ever masks its loads.
@@ -81,11 +100,11 @@ class BlockProduct {
 
   // Each slab is summed from zero and then added, which keeps long sums accurate.
   void multiply(Op* panel, Op* first_vector, int64_t vectors, Op* kept_columns) {
-    const int lanes = tiling_.unit.lanes;
     Ops tile;
     for (int64_t n = 0; n < tiling_.rows * vectors; ++n)
       tile.push_back(b.var_holding(operands_.start_of_sums(panel, b.add(first_vector, n % vectors))));
     const auto take = [&](Op* step) {
+      if (vectors == tiling_.vectors) operands_.fetch_ahead(panel, step);
       Ops right;
       for (int64_t v = 0; v < vectors; ++v)
         right.push_back(operands_.right(panel, b.add(first_vector, v), step, kept_columns));
@@ -105,27 +124,36 @@ class BlockProduct {
     });
     b.loop(b.mod(steps, unrolling), Mode::Serial, [&](Op* n) { take(b.add(b.mul(rounds, unrolling), n)); });
 
-    const auto place = [&](int64_t n) {
-      return b.add(b.add(place_, b.mul(first_vector, lanes)), n / vectors * tiling_.panel() + n % vectors * lanes);
-    };
     // With its own stores in each branch, no sum has two definitions that LLVM might give different registers.
-    const auto write_back = [&](bool adds) {
-      for (int64_t n = 0; n < std::ssize(tile); ++n) {
-        Op* sum = b.load(tile[n]);
-        store_vector(b, sums_, adds ? b.add(sum, load_vector(b, sums_, place(n), lanes)) : sum, place(n));
-      }
+    b.when(
+        continues_, [&] { write_back(tile, first_vector, true); }, [&] { write_back(tile, first_vector, false); });
+  }
+
+  void write_back(const Ops& tile, Op* first_vector, bool adds) {
+    const int lanes = tiling_.unit.lanes;
+    const int64_t vectors = std::ssize(tile) / tiling_.rows;
+    const auto access = [&](Kind kind, Type type, Ops operands, int64_t n) {
+      Op* column = b.mul(b.add(first_vector, n % vectors), lanes);
+      operands.push_back(b.add(place_of(b.index(n / vectors)), column));
+      // With narrow tiles, only a tile's last vector can cross the edge.
+      if (result_ && !tiling_.whole_panels && (!tiling_.narrow_tiles || n % vectors == vectors - 1))
+        operands.push_back(first_lanes(b, b.sub(tile_columns_.count, column), lanes));
+      return b.make(kind, type, std::move(operands), {.flags = result_ ? 0 : kAligned});
     };
-    b.when(continues_, [&] { write_back(true); }, [&] { write_back(false); });
+    Ops sums;
+    for (int64_t n = 0; n < std::ssize(tile); ++n) {
+      Op* sum = b.load(tile[n]);
+      sums.push_back(adds ? b.add(sum, access(Kind::LoadLanes, sum->type, {sums_}, n)) : sum);
+    }
+    for (int64_t n = 0; n < std::ssize(tile); ++n) access(Kind::StoreLanes, {}, {sums_, sums[n]}, n);
   }
 
   // The epilogue is one loop over the tile while that is in the first-level cache, not a copy for each register.
-  void finish(Op* strip, Op* panel, Op* columns) {
-    Op* first_row = b.mul(strip, tiling_.rows);
-    Op* first_column = b.add(columns_.first, b.mul(panel, tiling_.panel()));
-    b.loop(remaining(b, rows_.count, first_row, tiling_.rows), Mode::Serial, [&](Op* row) {
-      in_lanes(b, columns, [&](Op* j) {
-        Op* sum = b.load(sums_, {b.add(b.add(place_, b.mul(row, tiling_.panel())), j)});
-        product_.finish(batch_, b.add(b.add(rows_.first, first_row), row), b.add(first_column, j), sum);
+  void finish() {
+    b.loop(tile_rows_.count, Mode::Serial, [&](Op* row) {
+      in_lanes(b, tile_columns_.count, [&](Op* j) {
+        Op* sum = b.load(sums_, {b.add(place_of(row), j)});
+        product_.finish(batch_, b.add(tile_rows_.first, row), b.add(tile_columns_.first, j), sum);
       });
     });
   }
@@ -137,8 +165,11 @@ class BlockProduct {
   Interval rows_;
   Interval columns_;
   Operands operands_;
-  Op* sums_ = nullptr;       // Tile after tile.
-  Op* place_ = nullptr;      // Of the current tile there.
+  std::optional<ContractionNest::PlainResult> result_;
+  Op* sums_ = nullptr;   // The result, or else a local array that holds tile after tile.
+  Op* place_ = nullptr;  // Of the current tile in that.
+  Interval tile_rows_{};
+  Interval tile_columns_{};
   Op* continues_ = nullptr;  // Whether an earlier slab has left sums.
 };
 

@@ -77,10 +77,10 @@ Op* Operands::place_in_panels(Op* panel, Op* step) const {
   return b.mul(b.add(b.mul(panel, tiling_.slab), b.mul(step, unit_.depth)), tiling_.panel());
 }
 
-Op* Operands::first_lanes(Op* count, int lanes) const {
+Op* first_lanes(Builder& b, Op* count, int lanes) {
   const DType dtype = lanes > 32 ? DType::I8 : lanes > 16 ? DType::I16 : DType::I32;
   return b.lt(b.cast(b.make(Kind::Iota, value_type(DType::Index, lanes), {}), dtype),
-              b.cast(b.min(count, b.index(lanes)), dtype));
+              b.cast(b.max(b.min(count, b.index(lanes)), b.index(0)), dtype));
 }
 
 // Copies the slab's part of `count` rows or columns, and fills their last steps with zeros.
@@ -115,19 +115,23 @@ void Operands::copy_panels() const {
       Op* first = b.mul(panel, tiling_.panel());
       Op* count =
           tiling_.whole_panels ? b.index(tiling_.panel()) : remaining(b, columns_.count, first, tiling_.panel());
-      in_lanes(b, count, [&](Op* j) {
-        Ops values;
-        for (int term = 0; term < unit_.depth; ++term) {
-          Op* k = b.add(b.mul(step, unit_.depth), term);
-          Op* exists = term == 0 ? b.boolean(true) : b.lt(k, terms_.count);
-          Op* value =
-              factor(Side::Right, b.add(b.add(columns_.first, first), j), b.select(exists, k, b.add(terms_.count, -1)));
-          values.push_back(b.select(exists, value, b.integer(value->type, 0)));
-        }
-        Op* place = b.add(place_in_panels(panel, step), b.mul(j, unit_.depth));
-        for (int term = 0; term < unit_.depth; ++term) b.store(panels_, values[term], {b.add(place, term)});
-      });
+      copy_step(Side::Right, {b.add(columns_.first, first), count}, step, panels_, place_in_panels(panel, step));
     });
+  });
+}
+
+// Copies one step of neighbouring rows or columns, with zeros past the slab's end.
+void Operands::copy_step(Side side, Interval outer, Op* step, Op* array, Op* place) const {
+  in_lanes(b, outer.count, [&](Op* n) {
+    Ops values;
+    for (int term = 0; term < unit_.depth; ++term) {
+      Op* k = b.add(b.mul(step, unit_.depth), term);
+      Op* exists = term == 0 ? b.boolean(true) : b.lt(k, terms_.count);
+      Op* value = factor(side, b.add(outer.first, n), b.select(exists, k, b.add(terms_.count, -1)));
+      values.push_back(b.select(exists, value, b.integer(value->type, 0)));
+    }
+    for (int term = 0; term < unit_.depth; ++term)
+      b.store(array, values[term], {b.add(b.add(place, b.mul(n, unit_.depth)), term)});
   });
 }
 
@@ -150,7 +154,7 @@ void Operands::transpose_panels() const {
         if (!tiling_.whole_panels) column = b.min(column, b.add(product_.columns, -1));
         Op* offset = b.add(b.add(plain->offset, b.mul(column, plain->outer_stride)), b.add(terms_.first, k));
         return b.make(Kind::LoadLanes, value_type(unit_.right, width),
-                      {plain->array, offset, first_lanes(b.sub(terms_.count, k), width)});
+                      {plain->array, offset, first_lanes(b, b.sub(terms_.count, k), width)});
       };
       Ops columns(unit_.lanes);
       for (int n = 0; n < unit_.lanes; ++n) columns[n] = load(n);
@@ -199,15 +203,13 @@ void Operands::start_strip(Op* strip) {
     Op* within = b.mul(b.mod(strip, band() / tiling_.rows), tiling_.rows);
     Op* left_over = b.sub(rows_.count, b.mul(strip, tiling_.rows));
     b.when(b.eq(within, b.index(0)), [&] {
-      b.loop(terms_.count, Mode::Serial, [&](Op* k) {
-        in_lanes(b, b.min(left_over, b.index(band())), [&](Op* i) {
-          b.store(strips_, factor(Side::Left, b.add(first, i), k), {b.add(b.mul(k, band()), i)});
-        });
+      b.loop(steps(), Mode::Serial, [&](Op* step) {
+        copy_step(Side::Left, {first, b.min(left_over, b.index(band()))}, step, strips_, b.mul(step, unit_.depth * band()));
       });
     });
     left_stride_ = b.index(band());
     for (int64_t row = 0; row < tiling_.rows; ++row)
-      left_offsets_.push_back(b.add(within, b.min(b.index(row), b.add(left_over, -1))));
+      left_offsets_.push_back(b.mul(b.add(within, b.min(b.index(row), b.add(left_over, -1))), unit_.depth));
   }
 }
 
@@ -226,8 +228,19 @@ Op* Operands::right(Op* panel, Op* vector, Op* step, Op* columns) const {
   Op* column = b.add(columns_.first, b.add(b.mul(panel, tiling_.panel()), b.mul(vector, width)));
   Op* start = b.add(b.add(plain.offset, column), b.mul(terms_.first, plain.depth_stride));
   Ops operands{plain.array, b.add(start, b.mul(step, plain.depth_stride))};
-  if (columns) operands.push_back(first_lanes(columns, width));
+  if (columns) operands.push_back(first_lanes(b, columns, width));
   return b.make(Kind::LoadLanes, value_type(unit_.right, width), operands);
+}
+
+void Operands::fetch_ahead(Op* panel, Op* step) const {
+  constexpr int64_t kRowsPerPanel = 2;
+  if (!tiling_.fetches_ahead) return;
+  Op* pitch = product_.layout(Side::Left)->outer_stride;
+  Op* first = b.add(b.min(b.mul(panel, kRowsPerPanel), b.index(tiling_.rows - kRowsPerPanel)), tiling_.rows);
+  for (int64_t n = 0; n < kRowsPerPanel; ++n) {
+    Op* start = b.add(left_offsets_[0], b.mul(b.add(first, n), pitch));
+    b.make(Kind::Prefetch, {}, {left_array_, b.add(start, b.mul(b.mul(step, unit_.depth), left_stride_))});
+  }
 }
 
 Op* Operands::start_of_sums(Op* panel, Op* vector) const {

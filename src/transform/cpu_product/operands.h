@@ -23,10 +23,12 @@ class Operands {
   // Packs a strip of the left operand.
   void start_strip(ir::Op* strip);
 
-  // A row of the strip, the same in every lane. Past the edge it is some other row.
+  // A row of the strip, the same in every lane. Past the edge it is the last row.
   ir::Op* left(int64_t row, ir::Op* step) const;
   // Past the edge, lanes are zero or repeat a column. In place they must be masked off, by giving `columns` to keep.
   ir::Op* right(ir::Op* panel, ir::Op* vector, ir::Op* step, ir::Op* columns = nullptr) const;
+  // Each panel fetches its share of the next strip.
+  void fetch_ahead(ir::Op* panel, ir::Op* step) const;
   // What the sums of these columns start from.
   ir::Op* start_of_sums(ir::Op* panel, ir::Op* vector) const;
   ir::Op* multiply_add(ir::Op* sums, ir::Op* left, ir::Op* right) const;
@@ -36,7 +38,7 @@ class Operands {
  private:
   ir::Op* factor(Side side, ir::Op* outer, ir::Op* k) const;
   ir::Op* place_in_panels(ir::Op* panel, ir::Op* step) const;
-  ir::Op* first_lanes(ir::Op* count, int lanes) const;
+  void copy_step(Side side, Interval outer, ir::Op* step, ir::Op* array, ir::Op* place) const;
   void copy_along_depth(Side side, ir::Op* first, int64_t count, ir::Op* array) const;
   void copy_panels() const;
   void transpose_panels() const;
@@ -65,6 +67,9 @@ class Operands {
 
 // An invariant bound on a size with a bounded range, so that memory is allocated once for many uses.
 inline ir::Op* capacity(ir::Builder& b, ir::Op* size) { return size->invariant() ? size : b.index(size->range.high); }
+
+// A mask of the first `count` lanes.
+ir::Op* first_lanes(ir::Builder& b, ir::Op* count, int lanes);
 
 inline ir::Op* load_vector(ir::Builder& b, ir::Op* array, ir::Op* offset, int lanes, int flags = ir::kAligned) {
   return b.make(ir::Kind::LoadLanes, ir::value_type(array->dtype(), lanes), {array, offset}, {.flags = flags});

@@ -2,7 +2,6 @@
 
 #include <tuple>
 
-#include "ir/choices.h"
 #include "ir/remarks.h"
 
 namespace tilery::transform::cpu_product {
@@ -62,6 +61,11 @@ Op* Product::place_of(const Ops& batch_index, Op* i, Op* j) const {
   return b.add(b.mul(b.add(b.mul(matrix, rows), i), columns), j);
 }
 
+std::optional<ContractionNest::PlainResult> Product::plain_result(const Ops& batch_index) const {
+  if (!partial_sums_) return nest.plain_result(batch_index);
+  return {{partial_sums_, place_of(batch_index, b.index(0), b.index(0)), columns}};
+}
+
 void Product::finish(const Ops& batch_index, Op* i, Op* j, Op* sum) const {
   sum = b.cast(sum, nest.sum_type);
   if (partial_sums_) return b.store(partial_sums_, sum, {place_of(batch_index, i, j)});
@@ -85,8 +89,8 @@ void Product::add_up_parts() const {
   });
 }
 
-int64_t choose(const Builder& b, const Op* about, std::string_view knob, model::Size size) {
-  return ir::choose(b, about, knob, size.value, std::move(size.others), std::move(size.reason));
+int64_t choose(const Builder& b, const Op* about, std::string_view knob, model::Size size, Rounding rounding) {
+  return ir::choose(b, about, knob, size.value, std::move(size.others), std::move(size.reason), rounding);
 }
 
 bool at_most(Builder& b, Op* extent, int64_t limit) { return holds(b, b.le(extent, b.index(limit))); }

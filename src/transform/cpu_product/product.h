@@ -1,6 +1,7 @@
 // What the ways to multiply on a CPU share.
 #pragma once
 
+#include "ir/choices.h"
 #include "target/tile_model.h"
 #include "transform/contraction.h"
 
@@ -18,6 +19,7 @@ class Product {
   std::optional<ContractionNest::Plain> plain(Side side, const ir::Ops& batch_index) const;
   // The same, if only its dtype and strides are wanted.
   std::optional<ContractionNest::Plain> layout(Side side) const;
+  std::optional<ContractionNest::PlainResult> plain_result(const ir::Ops& batch_index) const;
   void finish(const ir::Ops& batch_index, ir::Op* i, ir::Op* j, ir::Op* sum) const;
   // Comes after all the other work.
   void add_up_parts() const;
@@ -46,7 +48,8 @@ void multiply_in_blocks(ir::Builder& b, const Product& product, const Target& ta
 void multiply_by_dots(ir::Builder& b, const Product& product, const Target& target);
 
 // Offers a size of the model's as a choice.
-int64_t choose(const ir::Builder& b, const ir::Op* about, std::string_view knob, model::Size size);
+int64_t choose(const ir::Builder& b, const ir::Op* about, std::string_view knob, model::Size size,
+               ir::Rounding rounding = ir::Rounding::Same);
 
 // Whether an extent is known to be within a limit; may specialise.
 bool at_most(ir::Builder& b, ir::Op* extent, int64_t limit);

@@ -37,6 +37,7 @@ Packing left_packing(Builder& b, const Product& product, const Tiling& tiling, c
   const bool usable = plain && !tiling.flips_left && is_float(unit.left) == is_float(plain->array->dtype()) &&
                       bytes_of(plain->array->dtype()) == bytes_of(unit.left);
   if (unit.depth > 1) {
+    if (across) return Packing::Banded;
     const bool whole = usable && is_constant(plain->depth_stride, 1) && is_multiple(b, product.nest.depth, unit.depth);
     return whole ? Packing::None : Packing::Copied;
   }
@@ -123,11 +124,17 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
     streams = !compact && most_rows <= kFewRows;
     if (streams || (compact && at_most(b, product.most_rows, kRowsThatRepayPacking))) right = Packing::None;
   }
+  fetches_ahead = left == Packing::None && product.nest.grain(Side::Left) == Grain::Depth &&
+                  choose_whether(b, about, "fetch_strips", !at_most(b, b.mul(product.most_rows, product.most_depth), target.l2_bytes / bytes_of(unit.left)),
+                                 "it pays if the left operand outgrows the second-level cache", Rounding::Same);
   whole_panels = is_multiple(b, product.columns, panel());
+  // Before AVX-512, masked stores are slow.
+  const auto result = product.plain_result(Ops(product.batch.size(), b.index(0)));
+  sums_in_result = result && result->array->dtype() == unit.sum && (whole_panels || target.smallest_masked_bytes == 1);
   narrow_tiles = !whole_panels && (right == Packing::None ||
                                    (vectors > 1 && at_most(b, product.most_columns, kPanelsThatHideAnEdge * panel())));
 
-  longest_slab = choose(b, about, "slab_depth", model::slab_depth(target, unit, rows, streams));
+  longest_slab = choose(b, about, "slab_depth", model::slab_depth(target, unit, rows, streams), Rounding::MayDiffer);
   // Slabs are even, and whole vectors long.
   const int64_t grain = std::min<int64_t>(longest_slab, int64_t{unit.lanes} * unit.depth);
   Op* slabs = b.max(b.ceil_div(product.most_depth, longest_slab), b.index(1));
