@@ -58,7 +58,8 @@ Size independent_sums(const Target& target, int64_t chains, int64_t cost) {
   for (const int64_t more : {2, 4}) {
     if (chains > 0 && more * chains <= busy && more * more * cost <= 24 * busy) copies = more;
   }
-  return {copies, {1, 2, 4, 8},
+  return {copies,
+          {1, 2, 4, 8},
           fmt::format("{} additions can be in flight, and a step has {} in {} instructions", busy, chains, cost)};
 }
 
@@ -106,7 +107,7 @@ Size dot_tile_side(const Target& target, int64_t other_side, int64_t most) {
 }
 
 Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows, bool streams) {
-  if (streams) return {16, {8, 32, 64}, "the prefetcher follows that many rows of the right operand"};
+  if (streams) return {16, {4, 8, 32}, "the prefetcher follows that many rows of the right operand"};
   constexpr int64_t kUnit = 64;
   const int64_t strip = std::max<int64_t>(rows * unit.rows, 6) * bytes_of(unit.left);
   const int64_t depth = std::max(target.l1_bytes / 4 / strip / kUnit, int64_t{2}) * kUnit;
@@ -132,11 +133,13 @@ Size product_tile_side(const Target& target, bool innermost) {
   constexpr int64_t kRows = 96;
   if (!innermost) return {kRows, {48, 64, 192, 384}, "whole register tiles, and enough of them to repay packing"};
   const auto side = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(target.l2_bytes / 4 / kRows / 4)));
-  return {side, {side / 8, side / 4, side / 2, side * 2}, "a tile of sums fills up to a quarter of the second-level cache"};
+  return {
+      side, {side / 8, side / 4, side / 2, side * 2}, "a tile of sums fills up to a quarter of the second-level cache"};
 }
 
 Size depth_unrolling(const Target& target, int64_t rows, int64_t vectors) {
   constexpr int64_t kLoopInstructions = 3;
+  if (rows == 1) return {8, {1, 2, 4}, "the prefetcher follows a row best if it has load instructions of its own"};
   const int64_t instructions = rows * vectors + rows + vectors + kLoopInstructions;
   const int64_t slots = std::max(rows * vectors / target.fma_ports, int64_t{target.fma_latency}) * target.issue_width;
   const bool crowded = 10 * instructions > 9 * slots;

@@ -49,7 +49,8 @@ int64_t default_size(const Op* tile) {
 
 class TileChooser : public Rewriter {
  public:
-  TileChooser(const Function& function, const Target& target, bool allow_whole) : Rewriter(function), target_(target), allow_whole_(allow_whole) {}
+  TileChooser(const Function& function, const Target& target, bool allow_whole)
+      : Rewriter(function), target_(target), allow_whole_(allow_whole) {}
 
  private:
   Op* rewrite(Op* old) override {
@@ -85,8 +86,8 @@ class TileChooser : public Rewriter {
 
   int64_t chosen_size(const Op* tile) const {
     if (!target_.is_device() && holds_product(tile)) {
-      const model::Size side = model::product_tile_side(target_, !any_op(tile->body(), is_tile) && tiles_open_ > 0 &&
-                                                                     tile->attrs.mode == Mode::Serial);
+      const model::Size side = model::product_tile_side(
+          target_, !any_op(tile->body(), is_tile) && tiles_open_ > 0 && tile->attrs.mode == Mode::Serial);
       return choose(b, tile, "tile_size", side.value, side.others, side.reason);
     }
     const int64_t size = default_size(tile);

@@ -117,7 +117,8 @@ class Vectoriser : public Rewriter {
     // It moves the start of the tail, where a library may be called for one element at a time.
     const bool rounds =
         !accumulators_.empty() || any_op(loop.op->body(), [](const Op* op) { return op->has(kCallsLibrary); });
-    return static_cast<int>(choose(b, loop.op, "vectors_per_step", modelled.value, doublings(1, most), modelled.reason, rounds ? Rounding::MayDiffer : Rounding::Same));
+    return static_cast<int>(choose(b, loop.op, "vectors_per_step", modelled.value, doublings(1, most), modelled.reason,
+                                   rounds ? Rounding::MayDiffer : Rounding::Same));
   }
 
   // How many vectors to take per step, so that chains of dependent additions overlap.

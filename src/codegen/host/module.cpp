@@ -155,7 +155,8 @@ class HostEmitter final : public Emitter<Value*> {
       return;
     std::vector<std::tuple<const Op*, ir::Linear, Value*>> starts;
     for (const Op* op : body.ops) {
-      if ((!op->is(Kind::Load) && !op->is(Kind::LoadLanes) && !op->is(Kind::Prefetch)) || op->operands.size() < 2) continue;
+      if ((!op->is(Kind::Load) && !op->is(Kind::LoadLanes) && !op->is(Kind::Prefetch)) || op->operands.size() < 2)
+        continue;
       const Op* array = op->operands[0];
       if (op->operands[1]->type != ir::value_type(DType::Index) || array->parent == &body ||
           is_alloc_in(*array, ir::Space::Private))

@@ -125,8 +125,7 @@ class BlockProduct {
     b.loop(b.mod(steps, unrolling), Mode::Serial, [&](Op* n) { take(b.add(b.mul(rounds, unrolling), n)); });
 
     // With its own stores in each branch, no sum has two definitions that LLVM might give different registers.
-    b.when(
-        continues_, [&] { write_back(tile, first_vector, true); }, [&] { write_back(tile, first_vector, false); });
+    b.when(continues_, [&] { write_back(tile, first_vector, true); }, [&] { write_back(tile, first_vector, false); });
   }
 
   void write_back(const Ops& tile, Op* first_vector, bool adds) {

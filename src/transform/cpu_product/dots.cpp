@@ -15,9 +15,11 @@ class DotProducts {
  public:
   DotProducts(Builder& builder, const Product& product, const Target& target) : b(builder), product_(product) {
     const Op* about = product.nest.contract();
-    rows_ = choose(b, about, "dot_rows", model::dot_tile_side(target, 2, size_class(b, product.most_rows, 1, 2)), Rounding::MayDiffer);
+    rows_ = choose(b, about, "dot_rows", model::dot_tile_side(target, 2, size_class(b, product.most_rows, 1, 2)),
+                   Rounding::MayDiffer);
     columns_ =
-        choose(b, about, "dot_columns", model::dot_tile_side(target, rows_, size_class(b, product.most_columns, 1, 2)), Rounding::MayDiffer);
+        choose(b, about, "dot_columns", model::dot_tile_side(target, rows_, size_class(b, product.most_columns, 1, 2)),
+               Rounding::MayDiffer);
     remark(b, Verdict::Tiled, about, "{} x {} dot products at a time, with nothing packed", rows_, columns_);
   }
 

@@ -204,7 +204,8 @@ void Operands::start_strip(Op* strip) {
     Op* left_over = b.sub(rows_.count, b.mul(strip, tiling_.rows));
     b.when(b.eq(within, b.index(0)), [&] {
       b.loop(steps(), Mode::Serial, [&](Op* step) {
-        copy_step(Side::Left, {first, b.min(left_over, b.index(band()))}, step, strips_, b.mul(step, unit_.depth * band()));
+        copy_step(Side::Left, {first, b.min(left_over, b.index(band()))}, step, strips_,
+                  b.mul(step, unit_.depth * band()));
       });
     });
     left_stride_ = b.index(band());

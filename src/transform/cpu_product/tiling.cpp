@@ -124,9 +124,11 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
     streams = !compact && most_rows <= kFewRows;
     if (streams || (compact && at_most(b, product.most_rows, kRowsThatRepayPacking))) right = Packing::None;
   }
-  fetches_ahead = left == Packing::None && product.nest.grain(Side::Left) == Grain::Depth &&
-                  choose_whether(b, about, "fetch_strips", !at_most(b, b.mul(product.most_rows, product.most_depth), target.l2_bytes / bytes_of(unit.left)),
-                                 "it pays if the left operand outgrows the second-level cache", Rounding::Same);
+  fetches_ahead =
+      left == Packing::None && product.nest.grain(Side::Left) == Grain::Depth &&
+      choose_whether(b, about, "fetch_strips",
+                     !at_most(b, b.mul(product.most_rows, product.most_depth), target.l2_bytes / bytes_of(unit.left)),
+                     "it pays if the left operand outgrows the second-level cache", Rounding::Same);
   whole_panels = is_multiple(b, product.columns, panel());
   // Before AVX-512, masked stores are slow.
   const auto result = product.plain_result(Ops(product.batch.size(), b.index(0)));

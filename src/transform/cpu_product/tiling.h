@@ -23,11 +23,11 @@ struct Tiling {
   int64_t unrolling;
   Packing left;
   Packing right;
-  bool flips_left;    // Its bytes change their signedness, and the sums start from what makes up for that.
-  bool fetches_ahead;  // While a strip is multiplied, the next is fetched from memory.
+  bool flips_left;      // Its bytes change their signedness, and the sums start from what makes up for that.
+  bool fetches_ahead;   // While a strip is multiplied, the next is fetched from memory.
   bool sums_in_result;  // There is no epilogue, so registers go straight to the result.
-  bool narrow_tiles;  // The last panel may be narrow, and has code of its own.
-  bool whole_panels;  // No panel is narrow.
+  bool narrow_tiles;    // The last panel may be narrow, and has code of its own.
+  bool whole_panels;    // No panel is narrow.
   int64_t longest_slab;
 
   // These are positive, and have bounded ranges.
