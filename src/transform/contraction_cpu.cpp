@@ -29,6 +29,7 @@ bool needs_no_packing(Builder& b, const ContractionNest& nest) {
 
 bool lower_on_vector_registers(Rewriter& rewriter, const ContractionNest& nest, const Target& target) {
   Builder& b = rewriter.builder();
+  if (nest.depth->range.high <= 0) return false;
   const bool dots = suits_dots(b, nest);
   if (!dots && is_constant(nest.rows, 1) && !needs_no_packing(b, nest)) return false;
   const Product product(b, nest);

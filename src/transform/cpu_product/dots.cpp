@@ -37,7 +37,8 @@ class DotProducts {
   void block(Op* first_row, Op* first_column) {
     Op* rows = remaining(b, product_.rows, first_row, kBlockSide);
     Op* columns = remaining(b, product_.columns, first_column, kBlockSide);
-    sums_ = b.alloc(product_.nest.sum_type, {b.index(kBlockSide * kBlockSide)});
+    // The flag keeps the lanes from any loop around this.
+    sums_ = b.alloc(product_.nest.sum_type, {b.index(kBlockSide * kBlockSide)}, {.flags = kScheduled});
     b.loops(Ops{b.ceil_div(columns, columns_), b.ceil_div(rows, rows_)}, Mode::Serial, [&](const Ops& at) {
       Op* i = b.mul(at[1], rows_);
       Op* j = b.mul(at[0], columns_);

@@ -76,8 +76,8 @@ void Product::add_up_parts() const {
   if (!partial_sums_) return;
   Ops extents = nest.batch;
   extents.push_back(rows);
-  in_tasks(b, extents, [&](const Ops& indices) {
-    in_lanes(b, columns, [&](Op* j) {
+  b.loops(extents, Mode::Array, [&](const Ops& indices) {
+    b.loop(columns, Mode::Array, [&](Op* j) {
       Op* sum = b.var_holding(b.integer(value_type(nest.sum_type), 0));
       b.loop(batch.back(), Mode::Serial, [&](Op* part) {
         Ops batch_index = indices;
