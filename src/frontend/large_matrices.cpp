@@ -9,7 +9,7 @@ namespace {
 
 using ir::Mode;
 
-constexpr int64_t kLargestUnblocked = 96;
+constexpr int64_t kLargestUnblocked = 72;
 constexpr int64_t kBlock = 32;
 
 bool wants_blocks(Emitter& e, Op* size) { return e.known(e.b.lt(e.b.index(kLargestUnblocked), size)); }

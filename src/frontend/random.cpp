@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cmath>
 #include <numbers>
 
 #include "frontend/dtypes.h"
@@ -91,17 +90,6 @@ Op* top_bits(ir::Builder& b, Op* word, int count, DType dtype, double unit) {
   return b.mul(whole, b.real(whole->type, unit));
 }
 
-// By its series, which on [-pi / 2, pi / 2] needs no reduction and no call.
-Op* sine(ir::Builder& b, Op* x) {
-  Op* square = b.mul(x, x);
-  Op* sum = nullptr;
-  for (int power = x->dtype() == DType::F32 ? 11 : 21; power > 0; power -= 2) {
-    Op* term = b.real(x->type, (power % 4 == 1 ? 1 : -1) / std::tgamma(power + 1));
-    sum = sum ? b.apply(Kind::Fma, {sum, square, term}) : term;
-  }
-  return b.mul(sum, x);
-}
-
 // The top half of the product of `bits` and a uint64.
 Op* scale_down(ir::Builder& b, const Words& bits, Op* span) {
   const auto wide = [&](Op* word) { return b.cast(word, DType::U64); };
@@ -140,7 +128,7 @@ Value random_normal(Emitter& e, const Values& key, const Ops& size, DType dtype,
     Op* fraction = b.mul(b.add(b.cast(bits.high, dtype), real(0.5)), real(0x1p-32));
     Op* radius = b.apply(Kind::Sqrt, {b.mul(b.apply(Kind::Log, {fraction}), real(-2))});
     Op* angle = b.mul(b.add(b.cast(b.cast(bits.low, DType::I32), dtype), real(0.5)), real(std::numbers::pi * 0x1p-32));
-    return b.add(b.cast(centre, dtype), b.mul(scale, b.mul(radius, sine(b, angle))));
+    return b.add(b.cast(centre, dtype), b.mul(scale, b.mul(radius, b.apply(Kind::Sin, {angle}))));
   });
 }
 

@@ -47,7 +47,8 @@ class RecordFinder {
       Linear base = linear_form(offset_of(op));
       const int64_t constant = std::exchange(base.constant, 0);
       const auto joins = [&](const Record& record) {
-        return record.first->is(op->kind) && array_of(record.first) == array_of(op) && record.base == base &&
+        return record.first->is(op->kind) && !op->flag(kAtomic) && array_of(record.first) == array_of(op) &&
+               record.base == base &&
                std::max(record.highest, constant) - std::min(record.lowest, constant) < record.fields;
       };
       close_if([&](const Record& record) {
@@ -70,12 +71,12 @@ class RecordFinder {
  private:
   // Stores wait for the last of their record, and a row is kept from its first load: memory must not change between.
   static bool waits_or_keeps(const Record& record) {
-    return record.first->is(Kind::Store) || record.indexing == Indexing::Row;
+    return record.first->has(kWrites) || record.indexing == Indexing::Row;
   }
 
   std::pair<Indexing, int64_t> kind_of_record(const Op* op) const {
-    const bool plain = op->is(Kind::Load) || op->is(Kind::Store);
-    if (!plain || plans_.at(op).indexing != Indexing::Pointer || array_of(op)->flag(kByteStrides))
+    if (op->is(Kind::Atomic) || op->flag(kAtomic) || plans_.at(op).indexing != Indexing::Pointer ||
+        array_of(op)->flag(kByteStrides))
       return {Indexing::Pointer, 0};
     const int64_t stride = varying_.stride(offset_of(op)).value_or(0);
     if (stride >= 2 && stride <= kSmallArray) return {Indexing::Interleaved, stride};
@@ -93,7 +94,8 @@ class RecordFinder {
     if (record.first->is(Kind::Load)) return record.fields <= 4 * count;
     std::vector<bool> seen(record.fields);
     for (const auto& [op, constant] : record.members) seen[constant - record.lowest] = true;
-    return count == record.fields && std::ranges::count(seen, true) == count;
+    if (std::ranges::count(seen, true) != count) return false;
+    return count == record.fields || (record.fields <= 4 * count && has_masks(target_, array_of(record.first)));
   }
 
   void settle(const Record& record) {
@@ -130,6 +132,24 @@ void find_waiting_updates(const Block& block, AccessPlans& plans) {
   }
 }
 
+// Whether an offset counts along with the loop except where it wraps round or is clamped.
+bool mostly_counts(Op* offset, const Op* index, const analysis::Varying& varying) {
+  if (offset->dtype() != DType::Index) {
+    const bool is_shifted = offset->is(Kind::Add) || offset->is(Kind::Sub);
+    return (is_shifted || offset->is(Kind::Cast) || offset->is(Kind::Min) || offset->is(Kind::Mod)) &&
+           (mostly_counts(offset->operands[0], index, varying) ||
+            (offset->is(Kind::Add) && mostly_counts(offset->operands[1], index, varying)));
+  }
+  Linear sum = linear_form(offset);
+  std::erase_if(sum.terms, [&](const Linear::Term& term) { return !varying(term.atom); });
+  if (sum.terms.size() != 1 || sum.terms[0].factor != 1) return false;
+  const Op* atom = sum.terms[0].atom;
+  const auto counts = [&](Op* operand) { return mostly_counts(operand, index, varying); };
+  if (atom->is(Kind::Cast) || atom->is(Kind::Mod) || atom->is(Kind::Assume)) return counts(atom->operands[0]);
+  if (atom->is(Kind::Min) || atom->is(Kind::Max)) return std::ranges::any_of(atom->operands, counts);
+  return atom->is(Kind::Select) ? counts(atom->operands[1]) || counts(atom->operands[2]) : atom == index;
+}
+
 }  // namespace
 
 AccessPlans plan_accesses(const Op* loop, const analysis::Varying& varying, const Target& target) {
@@ -142,6 +162,10 @@ AccessPlans plan_accesses(const Op* loop, const analysis::Varying& varying, cons
                          : stride == unit            ? Indexing::Block
                          : stride == -1 && unit == 1 ? Indexing::Reversed
                                                      : Indexing::Pointer;
+    const bool plain = op->is(Kind::Load) || op->is(Kind::Store);
+    if (!stride && plain && unit == 1 && !target.is_device() &&
+        mostly_counts(offset_of(op), loop->body().args[0], varying))
+      plans[op].indexing = Indexing::MostlyBlock;
     if (inside(array_of(op), loop->body())) plans[op].indexing = Indexing::Local;
   });
   RecordFinder(loop, varying, target, plans).search(loop->body());
@@ -157,12 +181,12 @@ int LaneAccess::alignment_of(Op* array, Op* offset) const {
 
 bool LaneAccess::can_mask(const Op* array) const { return has_masks(target_, array); }
 
-// Which elements of one block of records belong to live lanes.
-Op* LaneAccess::record_mask(Op* mask, int block, int fields, int last_field) const {
+// Which elements of one block of records are fields that take part, of live lanes.
+Op* LaneAccess::record_mask(Op* mask, int block, int fields, const std::function<bool(int)>& takes_part) const {
   if (!mask) return nullptr;
   return b.shuffle({mask, b.splat(b.boolean(false), lanes_)}, lanes_from(lanes_, [&](int lane) {
                      const int at = block * lanes_ + lane;
-                     return at % fields <= last_field ? at / fields : lanes_;
+                     return takes_part(at % fields) ? at / fields : lanes_;
                    }));
 }
 
@@ -177,18 +201,34 @@ Op* LaneAccess::load_block(Op* array, Op* offset, Op* mask) const {
                 {.flags = mask ? 0 : alignment_of(array, offset)});
 }
 
+void LaneAccess::as_block_if_possible(Op* offsets, Op* mask, const std::function<void(Indexing, Op*)>& access) const {
+  Op* first = b.make(Kind::Lane, value_type(DType::Index), {offsets, b.index(0)});
+  Op* strays = b.ne(offsets, b.add(first, b.make(Kind::Iota, offsets->type, {})));
+  Op* any_strays = b.make(Kind::Any, value_type(DType::Bool), {mask ? b.both(mask, strays) : strays});
+  b.begin(Kind::If, {}, {b.invert(any_strays)}, {.flags = kLikely});
+  access(Indexing::Block, first);
+  b.enter(1);
+  access(Indexing::Pointer, offsets);
+  b.end();
+}
+
 Op* LaneAccess::load(const AccessPlan& plan, Op* array, Op* offset, Op* mask) const {
+  if (plan.indexing == Indexing::MostlyBlock) {
+    Op* loaded = b.var(value_type(array->dtype(), lanes_));
+    as_block_if_possible(offset, mask, [&](Indexing way, Op* at) { b.store(loaded, load({way}, array, at, mask)); });
+    return b.load(loaded);
+  }
   if (plan.indexing == Indexing::Reversed)
     return reversed(load_block(array, b.add(offset, 1 - lanes_), reversed(mask)));
   if (plan.indexing != Indexing::Interleaved) return load_block(array, offset, mask);
   // The array may end with the last field that is used, so the blocks stop there.
   const int end = (lanes_ - 1) * plan.fields + plan.last_field_used + 1;
+  const auto is_used = [&](int field) { return field <= plan.last_field_used; };
   Ops blocks;
   for (int block = 0; block < plan.fields; ++block) {
     const int first = mask ? block * lanes_ : std::min(block * lanes_, end - lanes_);
     const int shift = block * lanes_ - first;
-    Op* loaded = load_block(array, b.add(offset, first - plan.field),
-                            record_mask(mask, block, plan.fields, plan.last_field_used));
+    Op* loaded = load_block(array, b.add(offset, first - plan.field), record_mask(mask, block, plan.fields, is_used));
     blocks.push_back(
         b.shuffle({loaded}, lanes_from(lanes_, [&](int lane) { return std::min(lane + shift, lanes_ - 1); })));
   }
@@ -196,6 +236,8 @@ Op* LaneAccess::load(const AccessPlan& plan, Op* array, Op* offset, Op* mask) co
 }
 
 void LaneAccess::store(const AccessPlan& plan, Op* array, Op* value, Op* offset, Op* mask, int flags) const {
+  if (plan.indexing == Indexing::MostlyBlock)
+    return as_block_if_possible(offset, mask, [&](Indexing way, Op* at) { store({way}, array, value, at, mask, 0); });
   if (plan.indexing == Indexing::Reversed)
     return store({Indexing::Block}, array, reversed(value), b.add(offset, 1 - lanes_), reversed(mask), 0);
   Ops operands{array, value, offset};
@@ -210,11 +252,15 @@ void LaneAccess::prefetch(Op* array, Op* offset, int64_t elements) const {
 }
 
 void LaneAccess::store_records(Op* array, const Ops& fields, Op* offset, Op* mask, int flags) const {
-  const Ops blocks = interleave(b, fields);
+  const auto is_stored = [&](int field) { return fields[field] != nullptr; };
+  Ops filled = fields;
+  std::ranges::replace(filled, nullptr, fields[0]);
+  if (!mask && filled != fields) mask = b.splat(b.boolean(true), lanes_);
+  const Ops blocks = interleave(b, filled);
   const auto count = static_cast<int>(blocks.size());
   for (int block = 0; block < count; ++block) {
     store({Indexing::Block}, array, blocks[block], b.add(offset, int64_t{block} * lanes_),
-          record_mask(mask, block, count, count), flags);
+          record_mask(mask, block, count, is_stored), flags);
   }
 }
 

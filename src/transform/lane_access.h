@@ -19,6 +19,7 @@ enum class Indexing : uint8_t {
   Local,        // In an array of the loop's own, of which each lane has a copy.
   Interleaved,  // One field of neighbouring records: whole records are moved as blocks and shuffled in registers.
   Row,          // One of a few neighbours at each lane's own place: see lane_rows.h.
+  MostlyBlock,  // Neighbours except where the index wraps round, as each step tests.
   Pointer,      // An offset per lane.
 };
 
@@ -42,17 +43,18 @@ class LaneAccess {
  public:
   LaneAccess(ir::Builder& builder, const Target& target, int lanes) : b(builder), target_(target), lanes_(lanes) {}
 
-  // `offset` is the first lane's, or a vector for Pointer.
+  // `offset` is the first lane's, or a vector for MostlyBlock and Pointer.
   ir::Op* load(const AccessPlan& plan, ir::Op* array, ir::Op* offset, ir::Op* mask) const;
   void store(const AccessPlan& plan, ir::Op* array, ir::Op* value, ir::Op* offset, ir::Op* mask, int flags) const;
-  // `offset` is that of the first lane's first field.
+  // `offset` is that of the first lane's first field. Fields that are null keep their values.
   void store_records(ir::Op* array, const ir::Ops& fields, ir::Op* offset, ir::Op* mask, int flags) const;
   bool can_mask(const ir::Op* array) const;
   void prefetch(ir::Op* array, ir::Op* offset, int64_t elements) const;
 
  private:
   ir::Op* load_block(ir::Op* array, ir::Op* offset, ir::Op* mask) const;
-  ir::Op* record_mask(ir::Op* mask, int block, int fields, int last_field) const;
+  ir::Op* record_mask(ir::Op* mask, int block, int fields, const std::function<bool(int)>& takes_part) const;
+  void as_block_if_possible(ir::Op* offsets, ir::Op* mask, const std::function<void(Indexing, ir::Op*)>& access) const;
   ir::Op* reversed(ir::Op* vector) const;
   int alignment_of(ir::Op* array, ir::Op* offset) const;
 

@@ -19,8 +19,13 @@ int64_t capacity_of(const Op* array) { return std::max<int64_t>(array->operands[
 }  // namespace
 
 std::string summary_of(const LaneLoop& loop, int vectors) {
-  constexpr std::string_view kManners[] = {"broadcast",          "in blocks",   "in reversed blocks",
-                                           "in a copy per lane", "interleaved", "gathered in rows"};
+  constexpr std::string_view kManners[] = {"broadcast",
+                                           "in blocks",
+                                           "in reversed blocks",
+                                           "in a copy per lane",
+                                           "interleaved",
+                                           "gathered in rows",
+                                           "in blocks where it does not wrap"};
   std::string text = fmt::format("{} lanes", loop.op->attrs.count);
   if (vectors > 1) text += fmt::format(", {} vectors a step", vectors);
   std::vector<std::string> said;
@@ -176,6 +181,7 @@ void LaneBody::update_in_turn(const Op* old) {
 
 std::pair<AccessPlan, Op*> LaneBody::address_of(const Op* access) {
   const AccessPlan& plan = loop_.accesses.at(access);
+  if (plan.indexing == Indexing::MostlyBlock) return {plan, wide(offset_of(access))};
   const bool per_lane = plan.indexing == Indexing::Pointer || plan.indexing == Indexing::Uniform ||
                         (plan.indexing == Indexing::Interleaved && mask_ && !access_.can_mask(array_of(access)));
   return per_lane ? std::pair(AccessPlan{}, wide(offset_of(access)))

@@ -1,6 +1,7 @@
 #include "transform/lane_choice.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "analysis/varying.h"
@@ -15,6 +16,7 @@ namespace {
 // The choice serves every size, so it must not rest on the example call's.
 constexpr double kTypicalExtent = 256;
 constexpr double kHorizontalCost = 12;
+constexpr int64_t kSmallShare = 8;
 // In the arrays that a loop declares, of which each lane gets a copy.
 constexpr int64_t kMostLocalElements = 2 * kSmallExtent * kSmallExtent;
 
@@ -83,12 +85,17 @@ bool wants_lanes(const Op* loop, int lanes) {
 
 int widest_element(const Op* loop) {
   const analysis::Varying varying(loop);
-  int bytes = 0;
+  int written = 0;
+  std::array<int64_t, sizeof(double) + 1> work{};  // By bytes.
   walk(loop->body(), [&](const Op* op) {
-    if (op->has(kWrites)) bytes = std::max(bytes, bytes_of(array_of(op)->dtype()));
+    if (op->has(kWrites)) written = std::max(written, bytes_of(array_of(op)->dtype()));
     if (op->type.form == Form::Value && op->dtype() != DType::Index && varying(op))
-      bytes = std::max(bytes, bytes_of(op->dtype()));
+      work[bytes_of(op->dtype())] += std::max(info(op->kind).cost, 1);
   });
+  // A little work in 64 bits, such as Python's floats bring, can take two registers at a time.
+  if (work[sizeof(double)] * kSmallShare < work[sizeof(float)]) return sizeof(float);
+  int bytes = sizeof(double);
+  while (bytes > written && work[bytes] == 0) --bytes;
   return bytes > 0 ? bytes : bytes_of(DType::Index);
 }
 

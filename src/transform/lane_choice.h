@@ -14,7 +14,7 @@ bool can_vectorise(const ir::Op* loop);
 // Whether lanes across this parallel loop beat lanes across the parallel loops within it.
 bool wants_lanes(const ir::Op* loop, int lanes);
 
-// The bytes in the widest element that the loop computes on, leaving out indices.
+// The bytes in the widest element that the loop computes on, leaving out indices and a little work in 64 bits.
 int widest_element(const ir::Op* loop);
 
 }  // namespace tilery::transform

@@ -76,6 +76,13 @@ std::optional<ir::Linear> only_meeting(const Op* loop, const Op* moving, const O
   return std::nullopt;
 }
 
+// Subscripts that are still checked come from data, and each that may wrap doubles the cases for isl. Where the answer
+// bears only on speed, it is not worth asking about several of them.
+bool is_placed_by_data(const Op* access) {
+  const auto wraps = [](const Op* subscript) { return subscript->is(Kind::Subscript) && subscript->flag(ir::kWraps); };
+  return std::ranges::count_if(subscripts_of(access), wraps) > 1;
+}
+
 class RaceResolver : public ir::Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -145,6 +152,7 @@ class RaceResolver : public ir::Rewriter {
     const auto held = std::ranges::find_if_not(races, [&](const Race& race) {
       if (array_of(race.write)->is(Kind::Var)) return commute(race.write, race.other) && !order_shows(race.write);
       if (race.is_regardless_of_subscripts()) return false;
+      if (is_small(loop->operands[0]) && is_placed_by_data(race.write)) return false;
       if (collision(race).impossible()) return true;
       if (!b.context().schedule.empty()) return false;  // Its steps name the loops as they are written.
       std::optional<ir::Linear> only = only_meeting(loop, race.write, race.other);
@@ -166,7 +174,8 @@ class RaceResolver : public ir::Rewriter {
     std::vector<Race> accumulations;
     for (const Race& race : suspects(loop)) {
       if (commute(race.write, race.other)) {
-        if (race.is_regardless_of_subscripts() || !collision(race).impossible()) accumulations.push_back(race);
+        if (race.is_regardless_of_subscripts() || is_placed_by_data(race.write) || !collision(race).impossible())
+          accumulations.push_back(race);
         continue;
       }
       const auto is_alike = [&](const Race& seen) {

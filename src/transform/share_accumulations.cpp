@@ -17,7 +17,8 @@ namespace {
 constexpr int64_t kFewestUpdates = 1 << 15;
 constexpr int64_t kElementsPerAtomic = 8;  // Of a copy, that can be cleared and merged in the time of one atomic.
 constexpr int64_t kMostCopiedBytes = 1 << 30;
-constexpr int64_t kGapBytes = 128;  // Keeps the copies off each other's cache lines.
+constexpr int64_t kPlenty = INT32_MAX;  // Keeps products of counts from overflowing.
+constexpr int64_t kGapBytes = 128;      // Keeps the copies off each other's cache lines.
 
 bool comes_from_data(Op* subscript, const Op* loop) {
   return std::ranges::any_of(linear_form(subscript).terms, [&](const Linear::Term& term) {
@@ -112,25 +113,27 @@ class AccumulationSharer : public Rewriter {
 
   // Roughly how many atomic updates one run of a block makes. A loop of unknown length counts as one trip.
   Op* updates_in(const Block& block) {
-    constexpr int64_t kPlenty = int64_t{1} << 31;  // Keeps products from overflowing.
     Op* total = b.index(0);
     for (const Op* op : block.ops) {
       if (is_atomic(op)) total = b.add(total, 1);
-      for (const Block* region : op->regions) total = b.add(total, b.mul(trips_of(op, kPlenty), updates_in(*region)));
+      for (const Block* region : op->regions) total = b.add(total, b.mul(trips_of(op, 0), updates_in(*region)));
     }
     return b.min(total, b.index(kPlenty));
   }
 
-  Op* trips_of(const Op* op, int64_t most) {
+  Op* trips_of(const Op* op, int depth) {
     if (!op->is(Kind::For)) return b.index(1);
-    Op* bound = upper_bound(*this, op->operands[0], 0);
-    return bound ? b.min(b.max(bound, b.index(0)), b.index(most)) : b.index(1);
+    Op* bound = upper_bound(*this, op->operands[0], depth);
+    return bound ? b.min(b.max(bound, b.index(0)), b.index(kPlenty)) : b.index(1);
   }
 
-  bool copies_pay(const Op* loop, const Ops& updates, int64_t parts) {
-    if (!loop->operands[0]->invariant()) return false;
-    Op* count = b.mul(trips_of(loop, INT32_MAX), updates_in(loop->body()));
-    Op* pays = b.le(b.index(kFewestUpdates), count);
+  // A constant, unless sizes that the kernel computes have a say.
+  Op* copies_pay(const Op* loop, const Ops& updates, int64_t parts) {
+    const auto settled = [&](Op* condition) {
+      return condition->invariant() ? b.boolean(b.decide(condition)) : condition;
+    };
+    Op* count = b.mul(trips_of(loop, loop->parent->depth), updates_in(loop->body()));
+    Op* pays = settled(b.le(b.index(kFewestUpdates), count));
     Op* elements = b.index(0);
     for (const Op* update : updates) {
       Op* size = elements_of(array_of(update));
@@ -141,15 +144,25 @@ class AccumulationSharer : public Rewriter {
     // A sequential loop needs no atomics, so there is less to gain.
     Op* cost =
         is_parallel_loop(loop) ? b.floor_div(b.mul(elements, parts), kElementsPerAtomic) : b.mul(elements, 2 * parts);
-    return holds(b, b.both(pays, b.le(cost, count)));
+    return settled(b.both(pays, b.le(cost, count)));
   }
 
   bool use_copies(Op* loop) {
     relax(loop);
     const Ops updates = is_parallel_loop(loop) || !parallel_.empty() ? accumulations_in(loop) : Ops{};
     const int64_t parts = std::max(2, target_.cores);
-    if (updates.empty() || !copies_pay(loop, updates, parts)) return false;
+    Op* pays = updates.empty() ? b.boolean(false) : copies_pay(loop, updates, parts);
+    if (is_constant(pays, 0)) return false;
+    const auto as_it_is = [&] {
+      parallel_.clear();
+      atomic_.clear();
+      copy(loop);
+    };
+    b.when(pays, [&] { run_on_copies(loop, updates, parts); }, as_it_is);
+    return true;
+  }
 
+  void run_on_copies(const Op* loop, const Ops& updates, int64_t parts) {
     remark(b, Verdict::Parallel, loop, "each thread accumulates into a copy of its own");
     for (const Op* update : updates) {
       const Op* array = array_of(update);
@@ -166,7 +179,6 @@ class AccumulationSharer : public Rewriter {
     b.end();
     for (const Op* update : updates) merge_copies(update, parts);
     copies_.clear();
-    return true;
   }
 
   Op* elements_of(const Op* array) { return b.product(map(shape_of(array))); }

@@ -210,3 +210,73 @@ def test_a_hash_set_by_compare_and_swap(backend):
     table, keys = np.full(4001, -1, np.int32), integers(0, 3000, 200_000) * 1013
     assert backend.kernel(insert)(table, keys) == len(np.unique(keys))
     np.testing.assert_array_equal(np.sort(table[table >= 0]), np.unique(keys))
+
+
+def test_updates_of_some_fields_of_records(backend):
+    def push(state, force, dt):
+        for p in ty.grid(len(state)):
+            state[p, 1:4] += dt * force[p]
+            force[p, ::2] = state[p, 0]
+
+    backend.agrees(push, normal(101, 5), normal(101, 3), 0.5)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_neighbours_on_a_periodic_or_clamped_axis(backend, dtype):
+    def stream(f, shifts):
+        count, width = f.shape
+        pulled, pushed = np.zeros_like(f), np.zeros_like(f)
+        for x in ty.grid(width, independent=True):
+            for k in range(count):
+                pulled[k, x] = f[k, (x - shifts[k]) % width] + f[k, min(max(x + shifts[k], 0), width - 1)]
+                if f[k, x] > -1 and abs(shifts[k]) < width:
+                    pushed[k, (x + shifts[k]) % width] = f[k, x - abs(shifts[k])]
+        return pulled, pushed
+
+    for width in (5, 203):
+        backend.agrees(stream, normal(7, width), np.array([0, 1, -1, 17, -203, 400, -1000], dtype))
+
+
+def test_remainders_by_one_divisor(cpu):
+    x = np.concatenate([np.arange(-20, 40), np.repeat([-(2**63), -(2**63) + 3, 2**63 - 1, 2**62], 16)])
+    for divisor in (0, 1, -1, 13, -13, 2**62 + 5, 2**63 - 1, -(2**63)):
+        cpu.agrees(remainder, x, divisor)
+
+
+def remainder(x, divisor):
+    return x % divisor
+
+
+def test_threads_scatter_into_an_array_whose_size_is_computed(cpu):
+    def counts(keys):
+        out = np.zeros(keys.max() + 1, np.int32)
+        for key in keys:
+            out[key] += 1
+        return out
+
+    for high in (100, 1_000_000):
+        cpu.agrees(counts, integers(0, high, 50_000))
+
+
+def test_device_threads_move_records_as_whole_vectors():
+    def transposed(f):
+        out = np.empty_like(f)
+        for p in ty.grid(len(f)):
+            out[p] = f[p].T
+        return out
+
+    code = ty.kernel(transposed).compile(normal(1 << 17, 3, 3), target="cuda:sm_80").ir()
+    aligned = [line for line in code.splitlines() if "flags=32" in line]
+    assert [sum(name in line for line in aligned) for name in ("load_lanes", "store_lanes")] == [9, 9]
+
+
+@THREE_KINDS
+def test_many_records_and_their_checks(backend):
+    f = normal((1 << 16) + 3, 3, 3) / 8 + np.eye(3, dtype=np.float32)
+    backend.agrees(inverses, f)
+    f[40_001] = 0
+    backend.agrees(inverses, f)
+
+
+def inverses(f):
+    return np.linalg.inv(f)

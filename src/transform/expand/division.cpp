@@ -46,6 +46,23 @@ Op* divide_integers(Builder& b, const Target& target, bool wants_quotient, Op* x
   return b.select(by_zero, number(0), b.select(by_minus_one, b.apply(Kind::Neg, {x}), quotient));
 }
 
+// An index that wraps round a periodic axis is at most one period out, and needs no division.
+Op* wrap_or_divide(Builder& b, const Target& target, Op* x, Op* y) {
+  const Builder::Outside outside(b, std::max(x->parent->depth, y->parent->depth));
+  Op* zero = b.integer(x->type, 0);
+  Op* wrapped = b.select(b.lt(x, zero), b.add(x, y), b.select(b.lt(x, y), x, b.sub(x, y)));
+  Op* strays = b.either(b.lt(wrapped, zero), b.le(y, wrapped));
+  Op* held = b.var_holding(x);
+  Op* rest = b.var_holding(wrapped);
+  b.begin(Kind::If, {}, {b.invert(b.make(Kind::Any, value_type(DType::Bool), {strays}))}, {.flags = kLikely});
+  b.enter(1);
+  // Through a variable, so that none of the division is hoisted out of the branch.
+  Op* again = b.load(held);
+  b.store(rest, divide_integers(b, target, false, x->dtype() == DType::Index ? b.assume(again, x->range) : again, y));
+  b.end();
+  return b.load(rest);
+}
+
 // The remainder is exact, so the quotient is derived from it, and then moved to the nearest whole number.
 Op* divide_floats(Builder& b, bool wants_quotient, Op* x, Op* y) {
   Op* zero = b.real(x->type, 0);
@@ -68,6 +85,9 @@ Op* divide_floats(Builder& b, bool wants_quotient, Op* x, Op* y) {
 
 Op* expand_division(Builder& b, const Target& target, Kind kind, Op* x, Op* y) {
   const bool wants_quotient = kind == Kind::FloorDiv;
+  if (!wants_quotient && !target.is_device() && y->is(Kind::Splat) && is_signed(x->dtype()) &&
+      bytes_of(x->dtype()) == 8)
+    return wrap_or_divide(b, target, x, y);
   return is_float(x->dtype()) ? divide_floats(b, wants_quotient, x, y)
                               : divide_integers(b, target, wants_quotient, x, y);
 }
