@@ -31,6 +31,7 @@ PARTS = {
         "scaling": "bench.scaling:scaling",
         "tuning": "bench.tuning:tuning",
         "loops": "bench.loops:loops",
+        "simulations": "bench.simulations:simulations",
         "products": "bench.products:products",
     },
     "cuda": {
