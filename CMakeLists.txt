@@ -21,7 +21,7 @@ add_library(tilery_core STATIC ${core_sources})
 target_include_directories(tilery_core PUBLIC src include)
 target_compile_options(tilery_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
 target_link_libraries(tilery_core PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} tilery_llvm PkgConfig::isl
-                                         PkgConfig::xxhash PkgConfig::sleef nlohmann_json::nlohmann_json)
+                                         PkgConfig::xxhash PkgConfig::sleef PkgConfig::highway nlohmann_json::nlohmann_json)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS python/bindings/*.cpp)
 nanobind_add_module(_core STABLE_ABI NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tilery ${binding_sources})

@@ -56,7 +56,7 @@ need_compilers() {
   command -v dpkg-query >/dev/null || fail "only Debian and Ubuntu are set up automatically. See README.md."
   need_llvm
   need_packages "clang-$(installed_llvm)" g++ ccache mold pkgconf libisl-dev libgmp-dev libfmt-dev libxxhash-dev \
-    libsleef-dev nlohmann-json3-dev libzstd-dev zlib1g-dev opencl-c-headers libgtest-dev libgmock-dev
+    libsleef-dev libhwy-dev nlohmann-json3-dev libzstd-dev zlib1g-dev opencl-c-headers libgtest-dev libgmock-dev
 }
 
 need_opencl() { need_packages ocl-icd-libopencl1 pocl-opencl-icd; }

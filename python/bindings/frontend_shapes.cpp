@@ -9,7 +9,10 @@
 
 namespace tilery::python {
 
+void bind_order(Methods& def);
+
 void bind_shapes(Methods& def) {
+  bind_order(def);
   def("transpose", transpose)("swap_axes", swap_axes)("move_axes", move_axes)("reverse_axes", reverse_axes);
   def("expand_dims", expand_dims)("squeeze", squeeze)("at_least", at_least)("with_rank", with_rank);
   def("flip", flip)("rotate", rotate)("sliding_windows", sliding_windows)("broadcast_to", broadcast_view);

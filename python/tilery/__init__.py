@@ -1,6 +1,7 @@
 """Tilery compiles NumPy functions into vectorised, threaded CPU code and GPU kernels."""
 
 from tilery import random
+from tilery._combining import reduce, scan
 from tilery._config import Choice, Config
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
 from tilery._device import to_device
@@ -52,7 +53,9 @@ __all__ = [
     "grid",
     "kernel",
     "random",
+    "reduce",
     "rsqrt",
+    "scan",
     "static",
     "synchronize",
     "tile",

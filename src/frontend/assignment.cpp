@@ -7,6 +7,7 @@
 #include "frontend/arrays.h"
 #include "frontend/dtypes.h"
 #include "frontend/python_numbers.h"
+#include "frontend/scatter.h"
 #include "frontend/ufuncs.h"
 #include "frontend/views.h"
 
@@ -44,8 +45,12 @@ using Write = std::function<void(const Ops& index, Op* element)>;
 // Calls `write` with each selected element's index and its part of `value`, as that stood beforehand.
 void scatter(Emitter& e, const Selection& selection, const Value& value, const Write& write, bool copies = false) {
   const Value source = broadcast_to(e, snapshot(e, value, selection.view), selection.shape);
-  e.each(selection.shape, selection.pickers.empty() ? ir::Mode::Array : ir::Mode::Serial,
-         [&](const Ops& index) { write(selection.locate(e, index), e.load(source, index)); });
+  const auto one = [&](const Ops& index) { write(selection.locate(e, index), e.load(source, index)); };
+  if (copies && !selection.is_distinct) {
+    store_in_order(e, selection, one);
+  } else {
+    e.each(selection.shape, selection.is_distinct ? ir::Mode::Array : ir::Mode::Serial, one);
+  }
   e.will_write(selection.view, copies && selection.pickers.empty() ? &value : nullptr);
 }
 
@@ -151,7 +156,7 @@ void update_item(Emitter& e, const Value& array, const Items& items, std::string
   const Value& view = selection.view;
   in_place = in_place && !selection.is_element;
   require_number_for_builtin(e, function, view);
-  if (!selection.pickers.empty() && e.in_tile_loop()) {
+  if (!selection.is_distinct && e.in_tile_loop()) {
     e.refuse(
         "with an index array this adds once per tile to a repeated index, so the result would depend on the tile "
         "size; use np.add.at(a, indices, values)");
@@ -160,7 +165,9 @@ void update_item(Emitter& e, const Value& array, const Items& items, std::string
     e.refuse("the right side of an in-place operator has more axes than the left; index or reduce it",
              ErrorKind::ValueError);
   }
-  const auto how = selection.pickers.empty() ? accumulation_in_memory(e, function, view, value) : std::nullopt;
+  // Through a mask, only a parallel loop needs an Update; a plain store fuses better.
+  const bool updates = selection.pickers.empty() || (selection.is_distinct && e.parallel_loop());
+  const auto how = updates ? accumulation_in_memory(e, function, view, value) : std::nullopt;
   // An Update wraps where storing the wider sum would raise; a parallel loop cannot do without it.
   const bool may_raise = is_stored_by_python(selection, result_type({view, value})) && !e.parallel_loop();
   if (how && !may_raise) {

@@ -5,6 +5,7 @@
 
 #include "frontend/dtypes.h"
 #include "frontend/lens.h"
+#include "frontend/masks.h"
 #include "frontend/reshaping.h"
 #include "ir/complex.h"
 #include "ir/fold.h"
@@ -88,7 +89,7 @@ ir::Function Emitter::finish() {
     if (storage.array->is(Kind::Tensor) && !changes && !hides_errors) storage.array->type.form = ir::Form::Tensor;
   }
   ir::verify(function_);
-  return std::move(function_);
+  return masks.empty() ? std::move(function_) : spread_masks(function_, masks);
 }
 
 void Emitter::refuse(const std::string& message, ErrorKind kind) const { throw UserError(kind, message, b.source); }

@@ -7,6 +7,7 @@
 #include "frontend/arrays.h"
 #include "frontend/dtypes.h"
 #include "frontend/lens.h"
+#include "frontend/masks.h"
 #include "frontend/views.h"
 
 namespace tilery::frontend {
@@ -92,12 +93,29 @@ Value narrowed(Emitter& e, const Value& view, int axis, const Span& span) {
 }
 
 void require_integers(const Emitter& e, const Value& index) {
-  if (index.dtype == DType::Bool)
-    e.refuse("boolean masks are not supported as indices; use np.where, or int() on one value");
   if (is_float(index.dtype)) {
     e.refuse(fmt::format("an index must be an integer, not {}; convert it with int() or astype", type_name(index)),
              ErrorKind::IndexError);
   }
+}
+
+// A mask stands for an index array on each axis that it covers. One without axes covers a new axis of extent 1.
+void pick_by_mask(Emitter& e, Selection& selection, Value flags, int& axis, int& user_axis) {
+  const bool adds_axis = flags.rank() == 0;
+  if (adds_axis) {
+    flags = expand_dims(e, flags, 0);
+    selection.view = expand_dims(e, selection.view, axis);
+  }
+  for (int k = 0; k < flags.rank(); ++k) {
+    Op* extent = flags.axes[k].extent;
+    Op* covered = selection.view.axes[axis + k].extent;
+    Message mismatch("boolean index did not match indexed array along axis ");
+    mismatch << user_axis + k << "; size of axis is " << covered << " but size of corresponding boolean axis is "
+             << extent;
+    same_extent(e, extent, covered, mismatch, ErrorKind::IndexError);
+  }
+  for (const Value& coordinate : mask_of(e, flags).coordinates)
+    selection.pickers.push_back({coordinate, axis++, adds_axis ? user_axis : user_axis++, true});
 }
 
 // The number of axes that no item names.
@@ -107,7 +125,11 @@ int spare_axes(const Emitter& e, const Value& array, const Items& items) {
         std::ranges::count_if(items, [](const Item& item) { return std::holds_alternative<decltype(kind)>(item); }));
   };
   if (count(Ellipsis{}) > 1) e.refuse("an index can only have a single ellipsis ('...')", ErrorKind::IndexError);
-  const int named = static_cast<int>(items.size()) - count(Ellipsis{}) - count(NewAxis{});
+  int named = static_cast<int>(items.size()) - count(Ellipsis{}) - count(NewAxis{});
+  for (const Item& item : items) {
+    if (const Value* index = std::get_if<Value>(&item); index && index->dtype == DType::Bool)
+      named += index->rank() - 1;
+  }
   if (named > array.rank()) {
     e.refuse(
         fmt::format("too many indices for array: array is {}-dimensional, but {} were indexed", array.rank(), named),
@@ -131,11 +153,14 @@ Selection select(Emitter& e, const Value& array, const Items& items) {
     const Value* index = std::get_if<Value>(&item);
     if (index && !in_run) selection.place = runs++ == 0 ? axis : 0;
     in_run = index != nullptr;
-    selection.is_element = selection.is_element && index && index->rank() == 0;
-    if (index) {
+    selection.is_element = selection.is_element && index && index->rank() == 0 && index->dtype != DType::Bool;
+    if (index && index->dtype == DType::Bool) {
+      pick_by_mask(e, selection, *index, axis, user_axis);
+    } else if (index) {
       require_integers(e, *index);
       if (index->rank() > 0) {
-        selection.pickers.push_back({*index, axis++, user_axis++});
+        selection.pickers.push_back({*index, axis++, user_axis++, false});
+        selection.is_distinct = false;
       } else {
         view = take(e, view, axis, checked_position(e, as_index(e, *index, "an index"), array, user_axis++));
       }
@@ -163,16 +188,23 @@ Selection select(Emitter& e, const Value& array, const Items& items) {
   return selection;
 }
 
+Ops Selection::picks(Emitter& e, const Ops& index) const {
+  Ops positions;
+  for (const Picker& picker : pickers) {
+    Op* position = e.b.cast(e.load(picker.indices, index), DType::Index);
+    positions.push_back(picker.of_mask ? position : checked_position(e, position, indexed, picker.user_axis));
+  }
+  return positions;
+}
+
 Ops Selection::locate(Emitter& e, const Ops& index) const {
   if (pickers.empty()) return index;
   Ops result = index;
   const auto first = result.begin() + place;
   const Ops picked(first, first + pickers[0].indices.rank());
   result.erase(first, first + pickers[0].indices.rank());
-  for (const Picker& picker : pickers) {
-    Op* position = e.b.cast(e.load(picker.indices, picked), DType::Index);
-    result.insert(result.begin() + picker.axis, checked_position(e, position, indexed, picker.user_axis));
-  }
+  const Ops positions = picks(e, picked);
+  for (size_t k = 0; k < pickers.size(); ++k) result.insert(result.begin() + pickers[k].axis, positions[k]);
   return result;
 }
 

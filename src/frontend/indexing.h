@@ -1,4 +1,4 @@
-// Subscripts: a[i], a[1:-1, None], a[tile], a[indices].
+// Subscripts: a[i], a[1:-1, None], a[tile], a[indices], a[mask].
 #pragma once
 
 #include <variant>
@@ -26,11 +26,15 @@ struct Selection {
     Value indices;
     int axis;       // Of `view`.
     int user_axis;  // Of the array that was indexed.
+    bool of_mask;   // So its indices are in range.
   };
   std::vector<Picker> pickers;
   int place = 0;
+  bool is_distinct = true;  // No element is named twice.
   Value indexed;
 
+  // Where the pickers point, checked, for an index into their shape.
+  Ops picks(Emitter& e, const Ops& index) const;
   // The index into `view` for one into `shape`, checked.
   Ops locate(Emitter& e, const Ops& index) const;
 };

@@ -3,7 +3,7 @@
 
 #include "ir/rewriter.h"
 #include "support/layout.h"
-#include "transform/passes.h"
+#include "transform/settle_target.h"
 
 namespace tilery::transform {
 
@@ -103,6 +103,8 @@ class OverlapResolver : public Rewriter {
 
 }  // namespace
 
-Function resolve_overlap(const Function& function, const Target& /*target*/) { return OverlapResolver(function).run(); }
+Function resolve_overlap(const Function& function, const Target& target) {
+  return OverlapResolver(settle_target(function, target)).run();
+}
 
 }  // namespace tilery::transform

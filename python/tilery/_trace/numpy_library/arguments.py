@@ -87,3 +87,8 @@ def into(t: Tracer, out: Any, result: Any, where: Any = True) -> Any:
     else:
         t.e.write_out_where(t.writable(out), result, where)
     return out
+
+
+def along(t: Tracer, a: Any, axis: Any) -> tuple[Any, int]:
+    """With no axis, NumPy works on the flattened array."""
+    return (t.e.flattened(a), 0) if axis is None else (a, integer(t, axis, "axis"))

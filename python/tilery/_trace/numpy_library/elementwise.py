@@ -108,7 +108,11 @@ implements(np.sinc)(lambda t, x: t.e.sinc(x))
 implements(np.select)(
     lambda t, condlist, choicelist, default=0: t.e.select_first(t.items(condlist), t.items(choicelist), default)
 )
-implements(np.where)(lambda t, condition, x, y: t.e.where(condition, x, y))
+implements(np.where)(
+    lambda t, condition, x=None, y=None: (
+        tuple(t.e.nonzero(condition)) if x is None and y is None else t.e.where(condition, x, y)
+    )
+)
 implements(np.round, np.around, method="round")(
     lambda t, a, decimals=0, out=None: into(t, out, t.e.round_to(a, integer(t, decimals, "decimals")))
 )

@@ -8,6 +8,7 @@ import numpy as np
 from tilery._trace.expressions import Expressions as Tracer
 from tilery._trace.library import SUBSCRIPTED, implements
 from tilery._trace.numpy_library.arguments import (
+    along,
     axes_or_none,
     axis_or_none,
     dtype_name,
@@ -126,28 +127,27 @@ def _pad(t: Tracer, array: Any, pad_width: Any, mode: Any = "constant", *, const
 
 @implements(np.repeat, method="repeat")
 def _repeat(t: Tracer, a: Any, repeats: Any, axis: Any = None) -> Any:
+    if _rank(t, repeats) > 0:
+        a, axis = along(t, t.e.at_least(a, 1), axis)
+        return t.e.repeat_by_counts(a, repeats, axis)
     return t.e.repeat_each(a, repeats, axis_or_none(t, axis))
-
-
-def _along(t: Tracer, a: Any, axis: Any) -> tuple[Any, int]:
-    return (t.e.flattened(a), 0) if axis is None else (a, integer(t, axis, "axis"))
 
 
 @implements(np.take, method="take")
 def _take(t: Tracer, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    a, axis = _along(t, a, axis)
+    a, axis = along(t, a, axis)
     return into(t, out, t.e.take_from(a, indices, axis, text(t, mode, "mode")))
 
 
 @implements(np.take_along_axis)
 def _take_along_axis(t: Tracer, arr: Any, indices: Any, axis: Any = -1) -> Any:
-    arr, axis = _along(t, arr, axis)
+    arr, axis = along(t, arr, axis)
     return t.e.take_along_axis(arr, indices, axis)
 
 
 @implements(np.put_along_axis)
 def _put_along_axis(t: Tracer, arr: Any, indices: Any, values: Any, axis: Any) -> None:
-    arr, axis = _along(t, t.writable(arr), axis)
+    arr, axis = along(t, t.writable(arr), axis)
     t.e.put_along_axis(arr, indices, values, axis)
 
 

@@ -1,0 +1,340 @@
+// Rows that are many enough to keep the machine busy are each walked from end to end. Otherwise a row is cut into
+// blocks, and the blocks' totals are treated the same way, in place, level above level.
+#include "frontend/scans.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "frontend/arrays.h"
+#include "frontend/assignment.h"
+#include "frontend/dtypes.h"
+#include "frontend/reshaping.h"
+#include "frontend/rows.h"
+#include "frontend/ufuncs.h"
+#include "frontend/views.h"
+
+namespace tilery::frontend {
+namespace {
+
+constexpr int64_t kDeviceBlockBits = 4;
+constexpr int64_t kRowsThatFillADevice = 1 << 15;
+constexpr int64_t kShortestBlockedOnDevice = 128;
+constexpr int64_t kLongestUnrolled = 16;
+
+// A CPU's blocks have 2**bits elements. It uses them for fewer than `rows` rows of at least `length` elements.
+struct CpuBlocks {
+  int64_t bits, rows, length;
+};
+
+class Walker {
+ public:
+  Walker(Emitter& e, const Values& arrays, int axis, const Combine& combine, bool regroups, CpuBlocks cpu)
+      : rows(e, arrays[0], axis), bits(by_target(e.b, cpu.bits, kDeviceBlockBits)), e_(e), b(e.b), combine_(combine) {
+    for (const Value& array : arrays) {
+      dtypes_.push_back(array.dtype);
+      regroups = regroups && (b.context().reorder || !is_float(array.dtype));
+    }
+    const auto few_and_long = [&](int64_t count, int64_t length) {
+      return b.both(b.lt(rows.count, b.index(count)), b.le(b.index(length), rows.length));
+    };
+    blocked =
+        by_target(b, few_and_long(cpu.rows, cpu.length), few_and_long(kRowsThatFillADevice, kShortestBlockedOnDevice));
+    if (!regroups || e.parallel_loop()) blocked = b.boolean(false);
+    block = power(b.index(1));
+    first_block = b.select(blocked, block, rows.length);
+    first_blocks = b.select(blocked, b.ceil_div(rows.length, block), b.index(1));
+  }
+
+  // Totals of 16-bit floats stay in float32.
+  Values allocate(Op* length) const {
+    Values arrays;
+    for (const DType dtype : dtypes_) arrays.push_back(rows.allocate(compute_type(dtype), length));
+    return arrays;
+  }
+
+  Ops load(const Values& arrays, const Ops& index) const {
+    Ops record;
+    for (const Value& array : arrays) record.push_back(e_.load(array, index));
+    return record;
+  }
+
+  void store(const Values& arrays, const Ops& index, const Ops& record) const {
+    for (size_t k = 0; k < arrays.size(); ++k) e_.store(arrays[k], index, record[k]);
+  }
+
+  Ops combine(const Ops& left, const Ops& right) const {
+    const Values results = combine_(scalars(left), scalars(right));
+    if (results.size() != dtypes_.size()) {
+      e_.refuse(fmt::format("the combining function must return {} value(s), one for each array, not {}",
+                            dtypes_.size(), results.size()),
+                ErrorKind::ValueError);
+    }
+    Ops record;
+    for (size_t k = 0; k < results.size(); ++k) {
+      if (results[k].rank() > 0) e_.refuse("the combining function must return numbers, not arrays");
+      check_fits(e_, results[k], dtypes_[k]);
+      record.push_back(widen(b, e_.load(results[k]), dtypes_[k]));
+    }
+    return record;
+  }
+
+  // Combines the records at `index(0)` to `index(count - 1)`, and stores each running total in `totals`, if any.
+  Ops walk(const Values& arrays, const Values& totals, Op* count, const Rows::At& index) const {
+    const Ops first = load(arrays, index(b.index(0)));
+    store(totals, index(b.index(0)), first);
+    Ops variables;
+    for (Op* field : first) variables.push_back(b.var_holding(field));
+    const auto total = [&] {
+      Ops record;
+      for (Op* variable : variables) record.push_back(b.load(variable));
+      return record;
+    };
+    b.loop(b.add(count, -1), ir::Mode::Serial, [&](Op* k) {
+      const Ops before = total();
+      const Ops after = combine(before, load(arrays, index(b.add(k, 1))));
+      for (size_t field = 0; field < after.size(); ++field) b.store(variables[field], after[field]);
+      store(totals, index(b.add(k, 1)), after);
+    });
+    return total();
+  }
+
+  // The length of a block that begins at `first`, in a row of `length`.
+  Op* block_from(Op* first, Op* length) const { return b.min(block, b.sub(length, first)); }
+  // The length of a block, to this power.
+  Op* power(Op* level) const { return b.apply(Kind::Shl, {b.index(1), b.mul(level, bits)}); }
+
+  Rows rows;
+  Op* bits;
+  Op* blocked = nullptr;
+  Op* block = nullptr;
+  Op* first_block = nullptr;  // On the lowest level, where a row that is not blocked is one block.
+  Op* first_blocks = nullptr;
+
+ private:
+  Values scalars(const Ops& record) const {
+    Values values;
+    for (size_t k = 0; k < record.size(); ++k) values.push_back(numpy_scalar(record[k], dtypes_[k]));
+    return values;
+  }
+
+  Emitter& e_;
+  ir::Builder& b;
+  const Combine& combine_;
+  std::vector<DType> dtypes_;
+};
+
+// Each block of the lowest level holds its own running totals. Level l is made of every block**l-th element.
+void carry_between_blocks(ir::Builder& b, const Walker& walker, const Values& totals) {
+  const Rows& rows = walker.rows;
+  const auto place = [&](Op* number, Op* step) { return b.add(b.mul(b.add(number, 1), step), -1); };
+  const auto add_carries = [&](Op* step, Lanes lanes) {
+    Op* length = b.floor_div(rows.length, step);
+    // The last element of a block belongs to the level above, and is done.
+    const Ops parts = {b.max(b.add(b.ceil_div(length, walker.block), -1), b.index(0)), b.add(walker.block, -1)};
+    rows.each(parts, lanes, [&](const Rows::At& at, const Ops& part) {
+      Op* first = b.mul(b.add(part[0], 1), walker.block);
+      Op* number = b.add(first, part[1]);
+      b.when(b.lt(number, length), [&] {
+        const Ops carry = walker.load(totals, at(place(b.add(first, -1), step)));
+        const Ops index = at(place(number, step));
+        walker.store(totals, index, walker.combine(carry, walker.load(totals, index)));
+      });
+    });
+  };
+  Op* levels = b.floor_div(b.add(bit_length(b, rows.length), -2), walker.bits);
+  b.loop(levels, ir::Mode::Serial, [&](Op* level) {
+    Op* step = walker.power(b.add(level, 1));
+    Op* length = b.floor_div(rows.length, step);
+    rows.each({b.ceil_div(length, walker.block)}, Lanes::DoNotPay, [&](const Rows::At& at, const Ops& part) {
+      Op* first = b.mul(part[0], walker.block);
+      walker.walk(totals, totals, walker.block_from(first, length),
+                  [&](Op* k) { return at(place(b.add(first, k), step)); });
+    });
+  });
+  b.loop(levels, ir::Mode::Serial,
+         [&](Op* level) { add_carries(walker.power(b.sub(levels, level)), Lanes::DoNotPay); });
+  add_carries(b.index(1), Lanes::Pay);
+}
+
+Values scan_rows(Emitter& e, Values arrays, int axis, bool reverse, const Combine& combine, bool associative) {
+  ir::Builder& b = e.b;
+  const Walker walker(e, arrays, axis, combine, associative, {.bits = 14, .rows = 8, .length = 1 << 18});
+  const Rows& rows = walker.rows;
+  Values results = walker.allocate(rows.length);
+  Values totals = results;
+  for (size_t k = 0; reverse && k < arrays.size(); ++k) {
+    arrays[k] = flip(e, arrays[k], axis);
+    totals[k] = flip(e, totals[k], axis);
+  }
+  const bool unrolled = ir::constant_of(rows.length).value_or(kLongestUnrolled + 1) <= kLongestUnrolled;
+  b.when(is_positive(e, rows.length), [&] {
+    const Lanes lanes = rows.side_by_side || unrolled ? Lanes::Pay : Lanes::DoNotPay;
+    rows.each({walker.first_blocks}, lanes, [&](const Rows::At& at, const Ops& part) {
+      Op* first = b.mul(part[0], walker.first_block);
+      walker.walk(arrays, totals, b.min(walker.first_block, b.sub(rows.length, first)),
+                  [&](Op* k) { return at(b.add(first, k)); });
+    });
+    b.when(walker.blocked, [&] { carry_between_blocks(b, walker, totals); });
+  });
+  for (size_t k = 0; k < arrays.size(); ++k) results[k].dtype = arrays[k].dtype;
+  return results;
+}
+
+void broadcast_records(Emitter& e, Values& arrays) {
+  if (arrays.empty()) e.refuse("give an array, or a tuple of one or more", ErrorKind::ValueError);
+  for (Value& array : arrays) array = as_array(e, array);
+  broadcast(e, arrays);
+}
+
+// The type that a ufunc's method works in: sums and products of narrow integers are widened.
+DType working_type(Emitter& e, std::string_view function, DType own, std::optional<DType> dtype) {
+  if (dtype) return *dtype;
+  if ((function == "add" || function == "multiply") && !is_float(own))
+    return is_unsigned(own) ? DType::U64 : DType::I64;
+  const Value one = numpy_scalar(e.b.integer(ir::value_type(compute_type(own)), 1), own);
+  return ufunc(e, function, {one, one}).dtype;
+}
+
+Value converted(Emitter& e, const Value& value, DType dtype) {
+  return value.dtype == dtype ? value : astype(e, value, dtype);
+}
+
+std::vector<int> reduced_axes(const Emitter& e, int rank, const Over& over) {
+  std::vector<int> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  axes = over.axes.value_or(axes);
+  for (int& axis : axes) axis = normalise_axis(e, axis, rank);
+  std::ranges::sort(axes);
+  if (std::ranges::adjacent_find(axes) != axes.end()) e.refuse("duplicate value in 'axis'", ErrorKind::ValueError);
+  return axes;
+}
+
+}  // namespace
+
+Values scan(Emitter& e, Values arrays, int axis, bool reverse, const Combine& combine) {
+  broadcast_records(e, arrays);
+  return scan_rows(e, arrays, axis, reverse, combine, true);
+}
+
+Values fold(Emitter& e, Values arrays, const Over& over, const Combine& combine) {
+  ir::Builder& b = e.b;
+  broadcast_records(e, arrays);
+  const int rank = arrays[0].rank();
+  for (Value& array : arrays) array = reduced_axes_last(e, array, over);
+  // A CPU's lanes run across the blocks, which hides the latency of each one's chain.
+  const Walker walker(e, arrays, -1, combine, true, {.bits = 7, .rows = 32, .length = 1 << 12});
+  const Rows& rows = walker.rows;
+  Op* has_elements = is_positive(e, rows.length);
+  e.check(has_elements, ErrorKind::ValueError, Message("an empty axis cannot be reduced by a function of your own"));
+  const Values totals = walker.allocate(walker.first_blocks);
+  b.when(has_elements, [&] {
+    rows.each({walker.first_blocks}, Lanes::Pay, [&](const Rows::At& at, const Ops& part) {
+      Op* first = b.mul(part[0], walker.first_block);
+      const Ops total = walker.walk(arrays, {}, b.min(walker.first_block, b.sub(rows.length, first)),
+                                    [&](Op* k) { return at(b.add(first, k)); });
+      walker.store(totals, at(part[0]), total);
+    });
+  });
+  b.when(walker.blocked, [&] {
+    b.loop(b.ceil_div(bit_length(b, b.add(walker.first_blocks, -1)), walker.bits), ir::Mode::Serial, [&](Op* level) {
+      Op* step = walker.power(level);
+      Op* length = b.ceil_div(walker.first_blocks, step);
+      rows.each({b.ceil_div(length, walker.block)}, Lanes::DoNotPay, [&](const Rows::At& at, const Ops& part) {
+        Op* first = b.mul(part[0], walker.block);
+        const Rows::At index = [&](Op* k) { return at(b.mul(b.add(first, k), step)); };
+        const Ops total = walker.walk(totals, {}, walker.block_from(first, length), index);
+        walker.store(totals, index(b.index(0)), total);
+      });
+    });
+  });
+  Values results;
+  for (size_t k = 0; k < arrays.size(); ++k) {
+    const Value total = take(e, totals[k], rows.axis, b.index(0));
+    const Value result = map_elements(e, {total}, arrays[k].dtype, [](const Ops& x) { return x[0]; });
+    results.push_back(with_reduced_axes(e, result, rank, over));
+  }
+  return results;
+}
+
+Value running(Emitter& e, std::string_view function, const Value& value, int axis, std::optional<DType> dtype) {
+  constexpr std::string_view kAssociative[] = {
+      "add",         "multiply",   "minimum",     "maximum",     "fmin",       "fmax",        "logaddexp",
+      "bitwise_and", "bitwise_or", "bitwise_xor", "logical_and", "logical_or", "logical_xor", "hypot",
+  };
+  if (value.rank() == 0) e.refuse("cannot accumulate on a scalar", ErrorKind::TypeError);
+  const Value terms = converted(e, value, working_type(e, function, value.dtype, dtype));
+  const Combine combine = [&](const Values& left, const Values& right) {
+    return Values{ufunc(e, function, {left[0], right[0]})};
+  };
+  return scan_rows(e, {terms}, axis, false, combine, std::ranges::count(kAssociative, function) > 0)[0];
+}
+
+Value reduce_at(Emitter& e, std::string_view function, const Value& value, const Value& starts, int axis,
+                std::optional<DType> dtype) {
+  ir::Builder& b = e.b;
+  axis = normalise_axis(e, axis, value.rank());
+  if (starts.rank() != 1 || is_float(starts.dtype))
+    e.refuse("the indices of reduceat must be integers with one axis", ErrorKind::TypeError);
+  const Value terms = converted(e, value, working_type(e, function, value.dtype, dtype));
+  const std::string_view on_bits = function == "logical_and"   ? "bitwise_and"
+                                   : function == "logical_or"  ? "bitwise_or"
+                                   : function == "logical_xor" ? "bitwise_xor"
+                                                               : function;
+  const std::optional<Accumulation> how = accumulation(e, on_bits, terms, terms);
+  if (!how || how->negated)
+    e.refuse(fmt::format("np.{}.reduceat is not supported in a kernel; loop over the segments", function));
+  Op* length = terms.axes[axis].extent;
+  Op* last = b.add(starts.axes[0].extent, -1);
+  const auto start = [&](Op* segment) {
+    Op* given = b.cast(e.load(starts, {segment}), DType::Index);
+    Message message("index ");
+    message << given << " out-of-bounds in " << function << ".reduceat [0, " << length << ")";
+    Ops operands = {given, length};
+    operands.insert(operands.end(), message.details.begin(), message.details.end());
+    return b.make(Kind::Subscript, given->type, operands, {.error = ErrorKind::IndexError, .text = message.text});
+  };
+  Ops shape = terms.shape();
+  shape[axis] = starts.axes[0].extent;
+  return e.generate(terms.dtype, shape, [&](const Ops& index) {
+    Op* first = start(index[axis]);
+    Op* stop = b.select(b.eq(index[axis], last), length, start(b.min(b.add(index[axis], 1), last)));
+    const ir::Type type = ir::value_type(compute_type(terms.dtype));
+    return e.over(Kind::Reduce, type, {b.max(b.sub(stop, first), b.index(1))}, {.combiner = how->combiner},
+                  [&](const Ops& k) {
+                    Ops at = index;
+                    at[axis] = b.add(first, k[0]);
+                    return e.load(terms, at);
+                  });
+  });
+}
+
+Value reduced_axes_last(Emitter& e, const Value& value, const Over& over) {
+  const std::vector<int> reduced = reduced_axes(e, value.rank(), over);
+  std::vector<int> order;
+  Ops shape;
+  Op* length = e.b.index(1);
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    Op* extent = value.axes[axis].extent;
+    if (std::ranges::count(reduced, axis) > 0) {
+      length = e.b.mul(length, extent);
+    } else {
+      order.push_back(axis);
+      shape.push_back(extent);
+    }
+  }
+  order.insert(order.end(), reduced.begin(), reduced.end());
+  shape.push_back(length);
+  const Value moved = transpose(e, as_array(e, value), order);
+  return reduced.size() == 1 ? moved : reshape_to(e, moved, shape);
+}
+
+Value with_reduced_axes(Emitter& e, Value result, int rank, const Over& over) {
+  const std::vector<int> reduced = reduced_axes(e, rank, over);
+  for (auto axis = reduced.rbegin(); over.keepdims && axis != reduced.rend(); ++axis)
+    result = expand_dims(e, result, *axis - rank);
+  return result;
+}
+
+}  // namespace tilery::frontend

@@ -1,0 +1,36 @@
+#include "transform/settle_target.h"
+
+#include "ir/fold.h"
+#include "ir/rewriter.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+
+namespace {
+
+class TargetSettler : public Rewriter {
+ public:
+  TargetSettler(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+
+ private:
+  Op* rewrite(Op* old) override {
+    // A loop over the blocks of a row that has turned out to be one block.
+    if (old->is(Kind::For) && !old->operands[0]->is(Kind::Const) && old->attrs.mode == Mode::Parallel &&
+        is_constant(map(old->operands[0]), 1)) {
+      inline_block(old->body(), {b.index(0)});
+      return nullptr;
+    }
+    if (!old->is(Kind::ByTarget)) return copy(old);
+    Op* value = map(old->operands[target_.is_device() ? 1 : 0]);
+    return value->dtype() == DType::Bool && hint(b.context(), value) ? b.boolean(b.decide(value)) : value;
+  }
+
+  const Target& target_;
+};
+
+}  // namespace
+
+Function settle_target(const Function& function, const Target& target) { return TargetSettler(function, target).run(); }
+
+}  // namespace tilery::transform
