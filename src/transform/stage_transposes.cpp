@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -12,6 +13,7 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kShortestSide = 32;
+constexpr int64_t kRowsAhead = 4;
 constexpr size_t kMostStaged = 3;
 
 class TransposeStager : public Rewriter {
@@ -52,7 +54,7 @@ class TransposeStager : public Rewriter {
     if (loads.empty() || !b.decide(b.both(b.le(b.index(kShortestSide), rows), b.le(b.index(kShortestSide), columns))))
       return false;
     // A CPU's prefetcher needs about a kilobyte in a row to get going.
-    side_ = target_.is_device() ? 64 : 1024 / std::max(4, bytes_of(loads[0]->dtype()));
+    side_ = target_.is_device() ? 64 : side_on_cpu(nest, loads, b.min(rows, columns));
     remark(b, Verdict::Tiled, nest.loops[0], "in tiles of {0} x {0}, transposed through a local array", side_);
     extents[axis] = b.ceil_div(rows, side_);
     extents.back() = b.ceil_div(columns, side_);
@@ -69,6 +71,15 @@ class TransposeStager : public Rewriter {
                b.min(b.index(side_), b.sub(columns, first_column)));
     });
     return true;
+  }
+
+  // The prefetcher needs a kilobyte in a row to get going. Large arrays have enough tiles to afford two.
+  int64_t side_on_cpu(const Nest& nest, const Ops& loads, Op* shorter) {
+    int64_t side = 1024 / std::max(4, bytes_of(loads[0]->dtype()));
+    if (4 * side * 1024 * std::ssize(loads) <= target_.l2_bytes && b.decide(b.le(b.index(8 * side), shorter)))
+      side *= 2;
+    return choose(b, nest.loops[0], "transpose_side", side, {side / 4, side / 2, 2 * side},
+                  "long rows suit the prefetcher, and a tile fits a core's cache");
   }
 
   using Element = std::function<Ops(Op* row, Op* column)>;  // The nest's indices for a place in the tile.
@@ -113,8 +124,10 @@ class TransposeStager : public Rewriter {
     b.loop(b.ceil_div(columns, fields), Mode::Serial, [&](Op* group) {
       Op* first = b.mul(group, fields);
       b.loop(rows, Mode::Parallel, [&](Op* row) {
-        for (int64_t field = 0; field < fields; ++field)
+        for (int64_t field = 0; field < fields; ++field) {
+          prefetch(nest, loads, at(row, b.add(first, field + fields)));
           stage(row, b.add(first, field), records, b.add(b.mul(row, fields), field));
+        }
       });
       b.loop(rows, Mode::Serial, [&](Op* row) {
         b.loop(b.index(fields), Mode::Parallel, [&](Op* field) {
@@ -125,8 +138,26 @@ class TransposeStager : public Rewriter {
         });
       });
     });
-    b.loop(rows, Mode::Serial,
-           [&](Op* row) { b.loop(columns, Mode::Parallel, [&](Op* column) { consume(row, column); }); });
+    Ops others;
+    std::ranges::copy_if(nest.body().ops, std::back_inserter(others), [&](Op* op) {
+      return op->is(Kind::Load) && is_memory_access(op) && std::ranges::count(loads, op) == 0 &&
+             std::ranges::all_of(nest.loops, [&](const Op* loop) {
+               const Op* stride = stride_along(*this, offset_of(op), loop->body().args[0]);
+               return stride && !is_constant(stride, 0);
+             });
+    });
+    b.loop(rows, Mode::Serial, [&](Op* row) {
+      b.loop(columns, Mode::Parallel, [&](Op* column) {
+        prefetch(nest, others, at(b.add(row, kRowsAhead), column));
+        consume(row, column);
+      });
+    });
+  }
+
+  // The indices may be out of range, so nothing but the offsets is copied.
+  void prefetch(const Nest& nest, const Ops& loads, const Ops& indices) {
+    for (size_t level = 0; level < indices.size(); ++level) start_block(nest.loops[level]->body(), {indices[level]});
+    for (const Op* load : loads) b.make(Kind::Prefetch, {}, {map(array_of(load)), map(offset_of(load))}, {.count = 1});
   }
 
   const Target& target_;
