@@ -83,7 +83,7 @@ std::optional<Op*> LaneBody::rewrite(Op* old) {
     case Kind::For: divergent_for(old); return nullptr;
     case Kind::While: divergent_while(old); return nullptr;
     case Kind::Prefetch:
-      if (!mask_ && loop_.varying.stride(offset_of(old)) == 1) {
+      if (loop_.varying.stride(offset_of(old)) == 1) {
         const int64_t slower = old->attrs.count;
         Op* offset = b.add(b.sub(first_lane_of(offset_of(old)), first_), b.floor_div(first_, slower));
         access_.prefetch(rewriter_.map(array_of(old)), offset, (lanes_ + slower - 1) / slower);

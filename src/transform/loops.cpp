@@ -183,6 +183,12 @@ Pieces::Pieces(Rewriter& rewriter, const Nest& nest, int64_t length)
   count_ = b.product(extents_);
 }
 
+Op* Pieces::length_of(Op* piece) const {
+  Builder& b = rewriter_.builder();
+  if (whole_ || length_ == 1) return b.index(length_);
+  return b.min(b.index(length_), b.sub(innermost_extent_, b.mul(unflatten(b, piece, extents_).back(), length_)));
+}
+
 void Pieces::run(Op* piece, const Attributes& loop) const {
   Builder& b = rewriter_.builder();
   const Ops indices = unflatten(b, piece, extents_);
@@ -191,8 +197,7 @@ void Pieces::run(Op* piece, const Attributes& loop) const {
   Op* first = b.mul(indices.back(), length_);
   const auto iteration = [&](Op* i) { rewriter_.inline_block(nest_.body(), {b.add(first, i)}); };
   if (length_ == 1) return iteration(b.index(0));
-  Op* length = whole_ ? b.index(length_) : b.min(b.index(length_), b.sub(innermost_extent_, first));
-  iteration(b.begin(Kind::For, {}, {length}, loop)->body().args[0]);
+  iteration(b.begin(Kind::For, {}, {length_of(piece)}, loop)->body().args[0]);
   b.end();
 }
 

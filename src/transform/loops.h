@@ -69,6 +69,7 @@ class Pieces {
   Pieces(ir::Rewriter& rewriter, const Nest& nest, int64_t length);
 
   ir::Op* count() const { return count_; }
+  ir::Op* length_of(ir::Op* piece) const;
   // Copies a piece's iterations as a loop with these attributes.
   void run(ir::Op* piece, const ir::Attributes& loop) const;
   // Tells the pieces that the length divides the innermost extent.

@@ -51,6 +51,10 @@ Pass promote_arrays;
 //   =>   for i { var m; for k { update m, x[i, k] }; for j { y[i, j] = x[i, j] - m } }
 Pass fuse;
 
+// Statements that reduce the same rows or columns, or go on to use them, share their outer loops.
+//   for j { s[j] = sum(x[:, j]) }; for j { m[j] = max(x[:, j]) }   =>   for j { s[j] = ...; m[j] = ... }
+Pass merge_nests;
+
 // CPUs: statements that pass large temporaries to each other's neighbourhoods, and time loops of such statements, run
 // in overlapping tiles that stay in the cache.
 Pass tile_stencils;
@@ -93,7 +97,8 @@ Pass reuse_rows;
 Pass prefetch_rows;
 
 // Exposes the parallelism of long reductions: pieces reduce into partial results, which are then combined in a fixed
-// order. A parallel loop with a few long iterations becomes Serial, so that the loops in it get the threads.
+// order. A variance, a sum of exponentials or an argmax goes through each piece together with the reduction that it
+// depends on. A parallel loop with a few long iterations becomes Serial, so that the loops in it get the threads.
 Pass split_reductions;
 
 // Where a nest reads an array across its grain, it runs in square tiles, each transposed through a local array.

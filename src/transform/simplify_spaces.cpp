@@ -28,7 +28,10 @@ Ops axes_from(Op* loop) {
   }
 }
 
-// Whether a loop's index matters only for where its accesses land.
+// An index that becomes data, such as an argmax's place in the flattened array.
+bool is_position(const Op* op) { return op->is(Kind::Cast) && op->operands[0]->dtype() == DType::Index; }
+
+// Whether a loop's index matters only for where its accesses land, and for positions.
 bool only_in_offsets(const Op* loop) {
   std::unordered_map<const Op*, bool> derived{{loop->body().args[0], true}};
   const auto any_derived = [&](std::span<Op* const> values) {
@@ -37,7 +40,7 @@ bool only_in_offsets(const Op* loop) {
   return !any_op(loop->body(), [&](const Op* op) {
     const std::span<Op* const> used =
         std::span(op->operands).first(op->operands.size() - (is_memory_access(op) ? 1 : 0));
-    if (op->has(kPure)) derived[op] = any_derived(used);
+    if (op->has(kPure)) derived[op] = !is_position(op) && any_derived(used);
     const Block& block = *op->parent;
     return (!op->has(kPure) && any_derived(used)) || (op == block.ops.back() && any_derived(block.yields)) ||
            (!op->regions.empty() && any_derived(op->body().yields));
@@ -47,7 +50,7 @@ bool only_in_offsets(const Op* loop) {
 // The axes of a whole-array statement, and how each access in it moves along them.
 struct IterationSpace {
   Ops axes;
-  Ops accesses;              // Writes first.
+  Ops accesses;              // Writes first. Positions count too: their operand stands for the offset.
   std::vector<Ops> strides;  // By access and axis; null where an index has other uses.
 
   bool regular() const {
@@ -79,8 +82,8 @@ class SpaceSimplifier : public Rewriter {
 
   IterationSpace space_of(Op* loop) {
     IterationSpace space{axes_from(loop), {}, {}};
-    walk(space.axes.back()->body(), [&](Op* op) {
-      if (is_memory_access(op))
+    walk(loop->body(), [&](Op* op) {
+      if (is_memory_access(op) || is_position(op))
         space.accesses.insert(op->has(kWrites) ? space.accesses.begin() : space.accesses.end(), op);
     });
     space.strides.resize(space.accesses.size());
@@ -144,7 +147,9 @@ class SpaceSimplifier : public Rewriter {
     std::unordered_map<const Op*, bool> has_constant_stride;
     for (const IterationSpace& space : spaces) {
       const auto small = [](const Op* axis) { return is_small(axis->operands[0]); };
-      if (!space.regular() || space.accesses.empty() || std::ranges::any_of(space.axes, small)) return false;
+      if (!space.regular() || space.accesses.empty() || std::ranges::any_of(space.axes, small) ||
+          std::ranges::any_of(space.accesses, is_position))
+        return false;
       for (size_t i = 0; i < space.accesses.size(); ++i) {
         for (const Op* stride : space.strides[i]) {
           if (!is_constant(stride, 0)) has_constant_stride[space.accesses[i]] |= stride->is(Kind::Const);

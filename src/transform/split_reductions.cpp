@@ -1,11 +1,12 @@
 #include <algorithm>
+#include <memory>
 #include <unordered_map>
-#include <utility>
 
-#include "ir/fold.h"
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/lane_choice.h"
 #include "transform/loops.h"
+#include "transform/partial_results.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -17,6 +18,10 @@ namespace {
 // No choice here depends on the number of threads, so neither does the order of a sum.
 constexpr int kLanes = 16;
 constexpr int64_t kStraightPiece = 16384;
+constexpr int64_t kPieceReadTwice = 4096;  // It stays in the first cache.
+constexpr int64_t kRowsInASweep = 4;
+constexpr int64_t kLongestSweep = 1024;
+constexpr int64_t kElementsAhead = 4096;
 constexpr int64_t kFewIterations = 8;
 constexpr int64_t kLongIteration = 1 << 20;
 
@@ -25,15 +30,10 @@ class ReductionSplitter : public Rewriter {
   ReductionSplitter(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
 
  private:
-  using Accumulators = std::vector<Accumulator>;
-
   Op* rewrite(Op* old) override {
-    if (old->is(Kind::Update) && partial_sums_.contains(array_of(old))) {
-      b.update(old->attrs.combiner, partial_sums_.at(array_of(old)), map(stored_value(old)));
-      return nullptr;
-    }
-    if (old == replaced_) {
-      replacement_();
+    if (const std::optional<Op*> value = reducing_ ? reducing_->rewrite(old) : std::nullopt) return *value;
+    if (const auto pending = combine_later_.find(old); pending != combine_later_.end()) {
+      pending->second();
       return nullptr;
     }
     if (!on_host_ || !(is_parallel_loop(old) || old->is(Kind::Launch))) return copy(old);
@@ -55,39 +55,21 @@ class ReductionSplitter : public Rewriter {
                            b.lt(b.index(kLongIteration), work_of(*this, nest.body(), 0))));
   }
 
-  Ops allocate_partials(const Accumulators& accumulators, Op* count) {
-    Ops partials;
-    for (const Accumulator& sum : accumulators) partials.push_back(b.alloc(sum.var->dtype(), {count}));
-    return partials;
-  }
-
-  // Sends the updates that `body` copies to fresh variables, and stores those at `offset`.
-  void reduce_into(const Accumulators& accumulators, const Ops& partials, Op* offset,
-                   const std::function<void()>& body) {
-    for (const auto& [var, combiner] : accumulators)
-      partial_sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));
-    body();
-    for (size_t i = 0; i < partials.size(); ++i)
-      b.store(partials[i], b.load(partial_sums_.at(accumulators[i].var)), {offset});
-    partial_sums_.clear();
-  }
-
-  void combine(const Accumulators& accumulators, const Ops& partials, Op* count, Op* stride, Op* offset) {
-    b.loop(count, Mode::Array, [&](Op* piece) {
-      for (size_t i = 0; i < partials.size(); ++i) {
-        b.update(accumulators[i].combiner, map(accumulators[i].var),
-                 b.load(partials[i], {b.add(b.mul(piece, stride), offset)}));
-      }
-    });
+  void reduce(PartialResults& partials, const Op* loop, Op* offset, Op* length, Op* fresh,
+              const std::function<void()>& run) {
+    reducing_ = &partials;
+    partials.reduce(loop, offset, length, fresh, run);
+    reducing_ = nullptr;
   }
 
   // A loop that reduces into variables of the host's.
   bool split_whole(Op* loop) {
-    const Accumulators accumulators = accumulators_of(loop);
-    if (accumulators.empty()) return false;
+    if (accumulators_of(loop).empty()) return false;
     const Nest nest(loop);
+    const auto partials = std::make_shared<PartialResults>(*this, old_function, loop);
+    const int64_t straight = partials->loops().size() > 1 && !target_.is_device() ? kPieceReadTwice : kStraightPiece;
     const int64_t length = loop->flag(kOnGroups)                                             ? 1
-                           : !any_op(nest.body(), is_loop)                                   ? kStraightPiece
+                           : !any_op(nest.body(), is_loop)                                   ? straight
                            : !wants_lanes(nest.innermost(), kLanes) && !loop->flag(kOnLanes) ? 1
                            : target_.is_device()                                             ? 256
                                                                                              : 64;
@@ -98,77 +80,194 @@ class ReductionSplitter : public Rewriter {
       return false;
     remark(b, Verdict::Rearranged, loop, "pieces of {} are reduced apart, then combined in a fixed order", length);
     const Pieces pieces(*this, nest, length);
-    const Ops partials = allocate_partials(accumulators, pieces.count());
+    partials->allocate(pieces.count());
     // The pieces take over the threads that a schedule gave the loop, and its lanes stay with each piece.
     Attributes within = loop->flag(kScheduled) ? nest.innermost()->attrs : Attributes{.mode = Mode::Parallel};
     within.flags &= ~threads;
     const Attributes across{.flags = threads | (within.flags & kScheduled), .mode = Mode::Parallel};
     Op* piece = b.begin(Kind::For, {}, {pieces.count()}, across)->body().args[0];
-    reduce_into(accumulators, partials, piece, [&] { pieces.run(piece, within); });
+    for (Op* reduction : partials->loops()) {
+      reduce(*partials, reduction, piece, pieces.length_of(piece), b.boolean(true),
+             [&] { Pieces(*this, Nest(reduction), length).run(piece, within); });
+    }
     b.end();
-    combine(accumulators, partials, pieces.count(), b.index(1), b.index(0));
+    for (const Op* reduction : partials->loops()) {
+      combine_later_[reduction] = [this, partials, reduction, count = pieces.count()] {
+        partials->combine(reduction, count, b.index(1), b.index(0));
+      };
+    }
+    combine_later_.at(loop)();
     return true;
   }
 
-  // The reduction in a body that only sets variables up before it, if the reduction writes nothing else.
-  static Op* lone_reduction(const Block& body) {
-    const auto sets_up = [&](const Op* op) {
-      return is_light(op) || op->is(Kind::Var) ||
-             (op->is(Kind::Store) && array_of(op)->is(Kind::Var) && inside(array_of(op), body));
-    };
-    const auto found = std::ranges::find_if_not(body.ops, sets_up);
-    if (found == body.ops.end() || !is_parallel_loop(*found) || !(*found)->operands[0]->invariant()) return nullptr;
-    return any_op((*found)->body(), [](const Op* op) { return op->has(kWrites) && !array_of(op)->is(Kind::Var); })
-               ? nullptr
-               : *found;
+  // The long reductions that a body starts with. What lies between them may be repeated, less its stores to memory.
+  static Ops leading_reductions(const Block& body) {
+    const auto writes_memory = [](const Op* op) { return op->has(kWrites) && is_memory_access(op); };
+    Ops reductions;
+    for (Op* op : body.ops) {
+      if (is_light(op) || op->is(Kind::Var)) continue;
+      if (op->is(Kind::Store)) {
+        const auto reads_it = [&](const Op* load) {
+          return load->has(kReads) && may_alias(array_of(load), array_of(op));
+        };
+        if (is_memory_access(op) ? any_op(body, reads_it) : !inside(array_of(op), body)) break;
+        continue;
+      }
+      if (!is_parallel_loop(op) || !op->operands[0]->invariant() || accumulators_of(op).empty() ||
+          any_op(op->body(), writes_memory))
+        break;
+      reductions.push_back(op);
+    }
+    return reductions;
   }
+
+  struct Banded {
+    PartialResults partials;
+    Op* height;
+  };
 
   // A nest with lanes across its results, each of which is a long reduction: bands of rows are reduced apart, which
   // gives more parallelism and reads memory in order.
   bool split_columns(Op* loop) {
     const Nest nest(loop);
-    Op* reduction = lone_reduction(nest.body());
-    if (!reduction || loop->flag(kScheduled) || !accumulators_of(loop).empty() ||
-        !wants_lanes(nest.innermost(), kLanes))
+    const Ops reductions = leading_reductions(nest.body());
+    if (reductions.empty() || loop->flag(kScheduled) || !accumulators_of(loop).empty() ||
+        !std::ranges::all_of(nest.extents(), &Op::invariant) || !wants_lanes(nest.innermost(), kLanes))
       return false;
-    const Accumulators accumulators = accumulators_of(reduction);
-    const Ops extents = map(nest.extents());
-    Op* results = b.product(extents);
-    Op* rows = map(reduction->operands[0]);
-    if (accumulators.empty() || !results->invariant()) return false;
-    Op* band = band_height(nest, reduction, results);
-    if (!band || !b.decide(b.lt(b.mul(band, 2), rows))) return false;
+    Op* results = b.product(map(nest.extents()));
+    std::vector<Banded> passes;
+    for (size_t next = 0; next < reductions.size(); next += passes.back().partials.loops().size()) {
+      Op* height = band_height(nest, reductions[next], results);
+      if (!height || !b.decide(b.lt(b.mul(height, 2), map(reductions[next]->operands[0])))) break;
+      PartialResults partials(*this, old_function, reductions[next]);
+      const Op* last = partials.loops().back();
+      if (std::ranges::count(reductions, last) == 0) break;
+      passes.push_back({std::move(partials), height});
+    }
+    totals_.clear();
+    for (Banded& pass : passes) run_bands(nest, pass, results, &pass == &passes.back());
+    return !passes.empty();
+  }
 
-    remark(b, Verdict::Tiled, reduction, "bands are reduced apart, then combined in a fixed order");
-    Op* bands = b.ceil_div(rows, band);
-    const Ops partials = allocate_partials(accumulators, b.mul(bands, results));
-    const auto each_result = [&](const std::function<void(Op*)>& instead) {
-      b.loops(extents, Mode::Array, [&](const Ops& indices) {
-        Op* result = b.index(0);
-        for (size_t axis = 0; axis < indices.size(); ++axis)
-          result = b.add(b.mul(result, extents[axis]), indices[axis]);
-        replaced_ = reduction;
-        replacement_ = [&] { instead(result); };
-        nest.enter(*this, indices);
-        start_block(nest.body(), {indices.back()});
-        for (Op* op : nest.body().ops) {
-          if (!op->has(kPure) && replaced_) emit(op);
-        }
+  void run_bands(const Nest& nest, Banded& pass, Op* results, bool is_last) {
+    const Ops& reductions = pass.partials.loops();
+    remark(b, Verdict::Tiled, reductions[0], "bands are reduced apart, then combined in a fixed order");
+    Op* rows = map(reductions[0]->operands[0]);
+    Op* bands = b.ceil_div(rows, pass.height);
+    // An odd number of cache lines keeps one result's entries in different sets.
+    Op* pitch = target_.is_device() ? results : b.add(b.mul(b.ceil_div(results, 2 * kLanes), 2 * kLanes), kLanes);
+    pass.partials.allocate(b.mul(bands, pitch));
+    const auto height_of = [&](Op* band) { return b.min(pass.height, b.sub(rows, b.mul(band, pass.height))); };
+    const Step step = [&](const Op* reduction, const Ops& indices, Op* band, Op* fresh,
+                          const std::function<void()>& run) {
+      copy_result(nest, indices, {reductions[0]}, false, [&](const Op*, Op* result) {
+        reduce(pass.partials, reduction, b.add(b.mul(band, pitch), result), height_of(band), fresh, run);
       });
     };
-    b.loop(bands, Mode::Array, [&](Op* piece) {
-      each_result([&](Op* result) {
-        Op* first = b.mul(piece, band);
-        reduce_into(accumulators, partials, b.add(b.mul(piece, results), result), [&] {
-          b.loop(b.min(band, b.sub(rows, first)), Mode::Array,
-                 [&](Op* row) { inline_block(reduction->body(), {b.add(first, row)}); });
+    if (target_.is_device()) {
+      b.loop(bands, Mode::Array, [&](Op* band) {
+        b.loops(map(nest.extents()), Mode::Array, [&](const Ops& indices) {
+          for (const Op* reduction : reductions) {
+            step(reduction, indices, band, b.boolean(true), [&] {
+              b.loop(height_of(band), Mode::Array,
+                     [&](Op* row) { inline_block(reduction->body(), {b.add(b.mul(band, pass.height), row)}); });
+            });
+          }
         });
-        replaced_ = nullptr;  // What follows the reduction belongs to the last step.
+      });
+    } else {
+      sweep_bands(nest, pass, bands, step);
+    }
+    std::unordered_map<const Op*, Op*> totals;
+    for (const Op* reduction : is_last ? Ops{} : reductions) {
+      for (const Accumulator& sum : accumulators_of(reduction)) totals[sum.var] = b.alloc(sum.var->dtype(), {results});
+    }
+    b.loops(map(nest.extents()), Mode::Array, [&](const Ops& indices) {
+      copy_result(nest, indices, reductions, is_last, [&](const Op* reduction, Op* result) {
+        pass.partials.combine(reduction, bands, pitch, result);
+        for (const Accumulator& sum : is_last ? std::vector<Accumulator>{} : accumulators_of(reduction))
+          b.store(totals.at(sum.var), b.load(map(sum.var)), {result});
       });
     });
-    each_result([&](Op* result) { combine(accumulators, partials, bands, results, result); });
-    replaced_ = nullptr;
-    return true;
+    for (const Op* reduction : reductions) totals_[reduction] = totals;
+  }
+
+  // Adds the rows that `run` copies to one result's entry for a band.
+  using Step = std::function<void(const Op* reduction, const Ops& indices, Op* band, Op* fresh,
+                                  const std::function<void()>& run)>;
+
+  // A CPU sweeps along a few rows at a time, each with a load of its own for the prefetcher to follow.
+  void sweep_bands(const Nest& nest, const Banded& pass, Op* bands, const Step& step) {
+    const Ops& reductions = pass.partials.loops();
+    Ops extents = map(nest.extents());
+    Op* columns = extents.back();
+    extents.back() = b.ceil_div(columns, kLongestSweep);
+    extents.push_back(bands);
+    b.loops(extents, Mode::Parallel, [&](Ops indices) {
+      Op* band = indices.back();
+      indices.pop_back();
+      Op* left = b.mul(indices.back(), kLongestSweep);
+      Op* first = b.mul(band, pass.height);
+      Op* height = b.min(pass.height, b.sub(map(reductions[0]->operands[0]), first));
+      const auto visit = [&](const Op* reduction, Op* row) {
+        Op* ahead =
+            b.add(row, b.floor_div(b.index(kElementsAhead), b.min(b.max(columns, b.index(1)), b.index(kLongestSweep))));
+        // Each of two passes fetches half of the next band, or memory would be idle during the second.
+        if (reductions.size() > 1)
+          ahead = b.add(pass.height, b.floor_div(reduction == reductions[0] ? row : b.add(row, pass.height), 2));
+        prefetch(nest, reductions[0], b.add(first, ahead));
+        inline_block(reduction->body(), {b.add(first, row)});
+      };
+      for (const Op* reduction : reductions) {
+        const int64_t together = any_op(reduction->body(), is_loop) ? 1 : kRowsInASweep;
+        b.loop(b.ceil_div(height, together), Mode::Serial, [&](Op* sweep) {
+          b.loop(b.min(b.index(kLongestSweep), b.sub(columns, left)), Mode::Parallel, [&](Op* column) {
+            indices.back() = b.add(left, column);
+            step(reduction, indices, band, b.eq(sweep, b.index(0)), [&] {
+              b.loop(b.index(together), Mode::Unrolled, [&](Op* i) {
+                Op* row = b.add(b.mul(sweep, together), i);
+                b.when(b.lt(row, height), [&] { visit(reduction, row); });
+              });
+            });
+          });
+        });
+      }
+    });
+  }
+
+  // Copies an iteration of a nest with something else in place of some reductions, and the totals of earlier ones in
+  // theirs. Unless it is to `finish`, the copy stores nothing and stops after them.
+  void copy_result(const Nest& nest, const Ops& indices, const Ops& reductions, bool finish,
+                   const std::function<void(const Op* reduction, Op* result)>& instead) {
+    Op* result = b.index(0);
+    for (size_t axis = 0; axis < indices.size(); ++axis)
+      result = b.add(b.mul(result, map(nest.extents()[axis])), indices[axis]);
+    nest.enter(*this, indices);
+    start_block(nest.body(), {indices.back()});
+    for (Op* op : nest.body().ops) {
+      const Origin origin(b, op);
+      if (std::ranges::count(reductions, op) > 0) {
+        instead(op, result);
+      } else if (const auto totals = totals_.find(op); totals != totals_.end()) {
+        for (const Accumulator& sum : accumulators_of(op))
+          b.store(map(sum.var), b.load(totals->second.at(sum.var), {result}));
+      } else if (!op->has(kPure) && (finish || !op->has(kWrites) || !is_memory_access(op))) {
+        emit(op);
+      }
+      if (!finish && op == reductions.back()) break;
+    }
+  }
+
+  void prefetch(const Nest& nest, const Op* reduction, Op* row) {
+    for (const Op* op : reduction->body().ops) {
+      const auto is_loaded = [&](const Linear::Term& term) {
+        return term.atom->parent == op->parent && !stride_along(*this, term.atom, op->parent->args[0]);
+      };
+      if (!streams_rows(op, nest, reduction) || std::ranges::any_of(linear_form(offset_of(op)).terms, is_loaded))
+        continue;
+      start_block(reduction->body(), {row});
+      b.make(Kind::Prefetch, {}, {map(array_of(op)), map(offset_of(op))}, {.count = 1});
+    }
   }
 
   // Whether an access reads a new element in each iteration of the nest and of the reduction, a whole row apart.
@@ -181,12 +280,17 @@ class ReductionSplitter : public Rewriter {
 
   // Null if there is nothing to gain. The partial results are either a small share of the input, or few.
   Op* band_height(const Nest& nest, const Op* reduction, Op* results) {
-    constexpr int64_t kRowsThatAPrefetcherFollows = 32;
+    constexpr int64_t kShortestCpuBand = 32;
     constexpr int64_t kResultsThatFillADevice = 1 << 17;
     constexpr int64_t kShortestDeviceBand = 128;
     if (!target_.is_device()) {
       const bool streams = any_op(reduction->body(), [&](const Op* op) { return streams_rows(op, nest, reduction); });
-      return streams ? b.index(kRowsThatAPrefetcherFollows) : nullptr;
+      if (!streams) return nullptr;
+      const int64_t elements = choose(b, reduction, "band_elements", target_.l2_bytes / 16,
+                                      {target_.l2_bytes / 64, target_.l2_bytes / 32, target_.l2_bytes / 8},
+                                      "a band and the next fit a core's cache");
+      return b.max(b.floor_div(b.index(elements), b.min(b.max(results, b.index(1)), b.index(kLongestSweep))),
+                   b.index(kShortestCpuBand));
     }
     if (!b.decide(b.lt(results, b.index(kResultsThatFillADevice)))) return nullptr;
     Op* bands = b.ceil_div(b.index(16 * kResultsThatFillADevice), b.max(results, b.index(1)));
@@ -195,9 +299,9 @@ class ReductionSplitter : public Rewriter {
 
   const Target& target_;
   bool on_host_ = true;
-  std::unordered_map<const Op*, Op*> partial_sums_;
-  const Op* replaced_ = nullptr;
-  std::function<void()> replacement_;
+  PartialResults* reducing_ = nullptr;
+  std::unordered_map<const Op*, std::function<void()>> combine_later_;        // By loop.
+  std::unordered_map<const Op*, std::unordered_map<const Op*, Op*>> totals_;  // By loop and accumulator.
 };
 
 }  // namespace

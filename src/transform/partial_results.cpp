@@ -1,0 +1,105 @@
+#include "transform/partial_results.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "ir/fold.h"
+#include "ir/remarks.h"
+
+namespace tilery::transform {
+
+using namespace ir;
+using Dependence = DependentSum::Form;
+
+PartialResults::PartialResults(Rewriter& rewriter, const Function& old, Op* loop)
+    : rewriter_(rewriter), b(rewriter.builder()), loops_{loop}, first_(accumulators_of(loop)) {
+  if (const std::optional<DependentReduction> dependent = dependent_on(old, loop)) {
+    loops_.push_back(dependent->loop);
+    second_ = dependent->sums;
+  }
+}
+
+void PartialResults::allocate(Op* count) {
+  const auto entries_for = [&](const Op* var) { return b.alloc(var->dtype(), {count}); };
+  for (const Accumulator& sum : first_) entries_[sum.var] = entries_for(sum.var);
+  for (const DependentSum& sum : second_) {
+    const Op* var = sum.accumulator.var;
+    entries_[var] = entries_for(var);
+    if (sum.form == Dependence::Squares) deviations_[var] = {entries_for(var), entries_for(var)};
+  }
+  if (!second_.empty())
+    remark(b, Verdict::Fused, loops_[1], "shares one pass over memory with the reduction that it depends on");
+}
+
+void PartialResults::reduce(const Op* loop, Op* offset, Op* length, Op* fresh, const std::function<void()>& run) {
+  std::vector<std::pair<Op*, Op*>> held;  // Entries, and the variables that stand for them.
+  const auto hold = [&](Op* entries, Kind combiner) {
+    Op* start = b.select(fresh, b.constant(identity(combiner, entries->dtype())), b.load(entries, {offset}));
+    return held.emplace_back(entries, b.var_holding(start)).second;
+  };
+  for (const auto& [var, combiner] : accumulators_of(loop)) sums_[var] = hold(entries_.at(var), combiner);
+  for (const DependentSum& sum : second_) {
+    if (loop == loops_[0] || sum.form == Dependence::Independent) continue;
+    const Op* var = sum.accumulator.var;
+    centres_[sum.comparison] = own_centre(sum, b.load(entries_.at(first_[sum.source].var), {offset}), length);
+    if (sum.form != Dependence::Squares) continue;
+    deviation_sums_[var] = hold(deviations_.at(var).sums, Kind::Add);
+    b.store(deviations_.at(var).counts, b.cast(length, var->dtype()), {offset});
+  }
+  run();
+  for (const auto& [entries, variable] : held) b.store(entries, b.load(variable), {offset});
+  sums_.clear(), deviation_sums_.clear(), centres_.clear();
+}
+
+Op* PartialResults::own_centre(const DependentSum& sum, Op* total, Op* length) {
+  if (sum.form == Dependence::Squares) return b.apply(Kind::Div, {total, b.cast(length, total->dtype())});
+  if (sum.form == Dependence::Position) return total;
+  // A piece that is all masked out adds zeros, not exp(-inf + inf).
+  return b.max(total, b.real(total->type, total->dtype() == DType::F32 ? -FLT_MAX : -DBL_MAX));
+}
+
+std::optional<Op*> PartialResults::rewrite(Op* old) {
+  if (const auto centre = centres_.find(old); centre != centres_.end()) {
+    const DependentSum& sum = *std::ranges::find(second_, old, &DependentSum::comparison);
+    return b.apply(old->kind, {rewriter_.map(sum.value), centre->second});
+  }
+  if (!old->is(Kind::Update) || !sums_.contains(array_of(old))) return std::nullopt;
+  b.update(old->attrs.combiner, sums_.at(array_of(old)), rewriter_.map(stored_value(old)));
+  if (const auto deviations = deviation_sums_.find(array_of(old)); deviations != deviation_sums_.end())
+    b.update(Kind::Add, deviations->second, rewriter_.map(stored_value(old)->operands[0]));
+  return nullptr;
+}
+
+void PartialResults::combine(const Op* loop, Op* count, Op* stride, Op* offset) {
+  b.loop(count, Mode::Array, [&](Op* piece) {
+    Op* entry = b.add(b.mul(piece, stride), offset);
+    if (loop == loops_[0]) {
+      for (const auto& [var, combiner] : first_)
+        b.update(combiner, rewriter_.map(var), b.load(entries_.at(var), {entry}));
+      return;
+    }
+    for (const DependentSum& sum : second_)
+      b.update(sum.accumulator.combiner, rewriter_.map(sum.accumulator.var), corrected(sum, entry));
+  });
+}
+
+// What a piece would have given with the centre of the whole.
+Op* PartialResults::corrected(const DependentSum& sum, Op* entry) {
+  Op* own = b.load(entries_.at(sum.accumulator.var), {entry});
+  if (sum.form == Dependence::Independent) return own;
+  Op* total = b.load(entries_.at(first_[sum.source].var), {entry});
+  Op* centre = rewriter_.map(sum.centre);
+  if (sum.form == Dependence::Exponentials) return b.mul(own, b.apply(Kind::Exp, {b.sub(total, centre)}));
+  if (sum.form == Dependence::Position)
+    return b.select(b.either(b.eq(total, centre), b.ne(total, total)), own, rewriter_.map(sum.term->operands[2]));
+  // With d = x - c, the sum of (d + shift)^2 is exact for any c, so the rounding of a piece's mean does no harm.
+  const auto [sums, counts] = deviations_.at(sum.accumulator.var);
+  Op* length = b.load(counts, {entry});
+  Op* deviations = b.load(sums, {entry});
+  Op* shift = b.sub(own_centre(sum, total, length), centre);
+  Op* squares = b.add(own, b.mul(shift, b.add(b.add(deviations, deviations), b.mul(length, shift))));
+  return b.select(b.eq(own, b.real(own->type, INFINITY)), own, squares);
+}
+
+}  // namespace tilery::transform
