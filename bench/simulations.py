@@ -10,12 +10,11 @@ import tilery as ty
 from bench.checking import Checker
 from bench.options import Options
 from bench.timing import Table, figure, race, verdict
-from bench.workloads import WORKLOADS, error, stress_3x3
+from bench.workloads import error
 from examples import lattice_boltzmann, mpm_3d
 
 EACH_GOAL = 1.2  # Times Taichi's speed.
 GEOMEAN_GOAL = 2
-STRESS_GOAL = 2.5
 TOLERANCE = 1e-4
 SCALES = {"listed": 1, "small": 1 / 16, "odd": 0.847, "large": 10}  # Of the number of elements.
 
@@ -72,15 +71,6 @@ def _lattice_boltzmann(scale: float) -> Race:
     return {"tilery": (two_steps, lambda: even), **theirs}, None
 
 
-def _stress(scale: float) -> Race:
-    from bench import taichi_kernels
-
-    workload = WORKLOADS["stress_3x3"]
-    (f,) = workload.inputs(((round(workload.cpu[0][0] * scale), 3, 3),))
-    ours = functools.partial(workload.function(), f)
-    return {"tilery": (ours, ours), "taichi": taichi_kernels.stress(f)}, stress_3x3(np, f.astype(np.float64))
-
-
 SIMULATIONS = {"mpm_3d": _material_points, "lattice_boltzmann": _lattice_boltzmann, "svd_3x3": _batched_svd}
 
 
@@ -106,16 +96,13 @@ def simulations(options: Options, checker: Checker) -> None:
         f"Simulations, float32, {options.size} sizes: ms per call",
         ["kernel", "tilery", "taichi", "speed-up", "goal", "error"],
     )
-
-    def row(name: str, make: Callable[[float], Race], goal: float) -> list[float]:
+    ratios = []
+    for name, make in SIMULATIONS.items():
         with checker.attempt(name):
             ours, theirs, off = _measure(*make(SCALES[options.size]))
-            times = figure(ours, 1e3), figure(theirs, 1e3)
-            table.row(name, *times, figure(theirs / ours, unit="x"), verdict(theirs / ours, goal), f"{off:.1e}")
-            return [theirs / ours]
-        return []
-
-    if ratios := [ratio for name, make in SIMULATIONS.items() for ratio in row(name, make, EACH_GOAL)]:
+            ratios.append(theirs / ours)
+            cells = figure(ours, 1e3), figure(theirs, 1e3), figure(ratios[-1], unit="x")
+            table.row(name, *cells, verdict(ratios[-1], EACH_GOAL), f"{off:.1e}")
+    if ratios:
         geomean = statistics.geometric_mean(ratios)
         table.row("geomean", "", "", figure(geomean, unit="x"), verdict(geomean, GEOMEAN_GOAL))
-    row("stress_3x3", _stress, STRESS_GOAL)

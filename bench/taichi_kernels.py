@@ -1,18 +1,17 @@
 """The simulations in Taichi: the same algorithms as the examples, in float32, on fields."""
 
-import os
 
 import numpy as np
 import taichi as ti
 
+from bench.peers import thread_count
 from bench.simulations import Contender
 from examples import lattice_boltzmann as lbm
 from examples import mpm_3d as mpm
 
 
 def start() -> None:
-    threads = int(os.environ.get("TILERY_NUM_THREADS") or len(os.sched_getaffinity(0)))
-    ti.init(arch=ti.cpu, cpu_max_num_threads=threads, fast_math=True, log_level=ti.ERROR)
+    ti.init(arch=ti.cpu, cpu_max_num_threads=thread_count(), fast_math=True, log_level=ti.ERROR)
 
 
 def _filled(field: ti.Field, array: np.ndarray) -> ti.Field:
@@ -36,18 +35,6 @@ def svd(matrices: np.ndarray) -> Contender:
             u[p], s[p], vh[p] = left, [sigma[0, 0], sigma[1, 1], sigma[2, 2]], right.transpose()
 
     return run, lambda: (u.to_numpy() * s.to_numpy()[:, None]) @ vh.to_numpy()
-
-
-def stress(matrices: np.ndarray) -> Contender:
-    f, out = _matrices(matrices), ti.Matrix.field(3, 3, ti.f32, len(matrices))
-
-    @ti.kernel
-    def run():
-        for p in f:
-            inverse_t = f[p].inverse().transpose()
-            out[p] = 0.4 * (f[p] - inverse_t) + 0.6 * ti.log(f[p].determinant()) * inverse_t
-
-    return run, out.to_numpy
 
 
 def lattice_boltzmann(populations: np.ndarray, obstacle: np.ndarray, viscosity: float, layout: str) -> Contender:

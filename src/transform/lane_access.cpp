@@ -251,6 +251,14 @@ void LaneAccess::prefetch(Op* array, Op* offset, int64_t elements) const {
   }
 }
 
+// The processor's own prefetching loses track of steps this long.
+void LaneAccess::prefetch_records(const AccessPlan& plan, Op* array, Op* offset) const {
+  constexpr int64_t kLongStepBytes = 1024;
+  const int64_t step = int64_t{lanes_} * plan.fields;
+  if (!target_.is_device() && step * bytes_of(array->dtype()) >= kLongStepBytes)
+    prefetch(array, b.add(offset, 4 * step), step);
+}
+
 void LaneAccess::store_records(Op* array, const Ops& fields, Op* offset, Op* mask, int flags) const {
   const auto is_stored = [&](int field) { return fields[field] != nullptr; };
   Ops filled = fields;

@@ -49,6 +49,7 @@ class LaneAccess {
   // `offset` is that of the first lane's first field. Fields that are null keep their values.
   void store_records(ir::Op* array, const ir::Ops& fields, ir::Op* offset, ir::Op* mask, int flags) const;
   bool can_mask(const ir::Op* array) const;
+  void prefetch_records(const AccessPlan& plan, ir::Op* array, ir::Op* offset) const;
   void prefetch(ir::Op* array, ir::Op* offset, int64_t elements) const;
 
  private:

@@ -205,6 +205,7 @@ Op* LaneBody::access_memory(Op* old) {
   // Some lane is always live here, so a uniform element is one that the program reads.
   if (old->is(Kind::Load) && indexing == Indexing::Uniform) return b.load(array, {rewriter_.map(offset_of(old))});
   const auto [plan, offset] = address_of(old);
+  if (plan.indexing == Indexing::Interleaved && plan.leader == old) access_.prefetch_records(plan, array, offset);
   Op* loaded = access_.load(plan, array, offset, mask_);
   if (old->is(Kind::Load)) return loaded;
   Op* value = wide(stored_value(old));

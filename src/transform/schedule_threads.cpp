@@ -5,6 +5,7 @@
 #include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/lane_choice.h"
+#include "transform/lane_latency.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
 
@@ -79,9 +80,12 @@ class ThreadScheduler : public Rewriter {
     if (loop->flag(kOnLanes) && loop->attrs.count > 0) {
       lanes = static_cast<int>(loop->attrs.count);
     } else {
-      lanes =
-          static_cast<int>(choose(b, loop, "lanes", lanes, doublings(std::max(2, lanes / 2), std::min(64, 2 * lanes)),
-                                  "its widest elements fill a register"));
+      const bool doubled = target_.vector_registers >= 32 && lanes <= 16 &&
+                           loop->operands[0]->range.high >= int64_t{4} * lanes && waits_on_latency(loop);
+      lanes = static_cast<int>(choose(b, loop, "lanes", doubled ? 2 * lanes : lanes,
+                                      doublings(std::max(2, lanes / 2), std::min(64, 2 * lanes)),
+                                      doubled ? "two registers at a time overlap its long chain of operations"
+                                              : "its widest elements fill a register"));
     }
     return {.flags = outgrows_cache(loop) ? kStreaming : 0, .count = lanes, .mode = Mode::Lanes};
   }

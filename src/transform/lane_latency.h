@@ -1,0 +1,12 @@
+// Whether a loop's vectors would leave the processor idle.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tilery::transform {
+
+// Whether an iteration is one chain of dependent operations, too long for the processor to overlap with the next one.
+// Two vectors at a time then take little longer than one.
+bool waits_on_latency(const ir::Op* loop);
+
+}  // namespace tilery::transform
