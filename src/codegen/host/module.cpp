@@ -164,6 +164,8 @@ class HostEmitter final : public Emitter<Value*> {
       ir::Linear moving = ir::linear_form(op->operands[1]);
       ir::Linear fixed{.terms = moving.terms};
       std::erase_if(fixed.terms, [&](const ir::Linear::Term& term) { return term.atom->parent == &body; });
+      // A task may have captured only a sum, and not its terms.
+      if (std::ranges::any_of(fixed.terms, [&](const ir::Linear::Term& term) { return !value(term.atom); })) continue;
       moving.add(fixed, -1);
       auto start = std::ranges::find_if(
           starts, [&](const auto& known) { return std::get<0>(known) == array && std::get<1>(known) == fixed; });
