@@ -33,10 +33,10 @@ void PartialResults::allocate(Op* count) {
 }
 
 void PartialResults::reduce(const Op* loop, Op* offset, Op* length, Op* fresh, const std::function<void()>& run) {
-  std::vector<std::pair<Op*, Op*>> held;  // Entries, and the variables that stand for them.
+  std::vector<std::pair<Op*, Accumulator>> held;  // Entries, and the variables that gather what is new to them.
   const auto hold = [&](Op* entries, Kind combiner) {
-    Op* start = b.select(fresh, b.constant(identity(combiner, entries->dtype())), b.load(entries, {offset}));
-    return held.emplace_back(entries, b.var_holding(start)).second;
+    held.push_back({entries, {b.var_holding(b.constant(identity(combiner, entries->dtype()))), combiner}});
+    return held.back().second.var;
   };
   for (const auto& [var, combiner] : accumulators_of(loop)) sums_[var] = hold(entries_.at(var), combiner);
   for (const DependentSum& sum : second_) {
@@ -48,7 +48,10 @@ void PartialResults::reduce(const Op* loop, Op* offset, Op* length, Op* fresh, c
     b.store(deviations_.at(var).counts, b.cast(length, var->dtype()), {offset});
   }
   run();
-  for (const auto& [entries, variable] : held) b.store(entries, b.load(variable), {offset});
+  for (const auto& [entries, sum] : held) {
+    Op* added = b.load(sum.var);
+    b.store(entries, b.select(fresh, added, b.apply(sum.combiner, {b.load(entries, {offset}), added})), {offset});
+  }
   sums_.clear(), deviation_sums_.clear(), centres_.clear();
 }
 

@@ -281,6 +281,7 @@ class ReductionSplitter : public Rewriter {
   // Null if there is nothing to gain. The partial results are either a small share of the input, or few.
   Op* band_height(const Nest& nest, const Op* reduction, Op* results) {
     constexpr int64_t kShortestCpuBand = 32;
+    constexpr int64_t kFewestCpuBands = 16;
     constexpr int64_t kResultsThatFillADevice = 1 << 17;
     constexpr int64_t kShortestDeviceBand = 128;
     if (!target_.is_device()) {
@@ -289,8 +290,9 @@ class ReductionSplitter : public Rewriter {
       const int64_t elements = choose(b, reduction, "band_elements", target_.l2_bytes / 16,
                                       {target_.l2_bytes / 64, target_.l2_bytes / 32, target_.l2_bytes / 8},
                                       "a band and the next fit a core's cache");
-      return b.max(b.floor_div(b.index(elements), b.min(b.max(results, b.index(1)), b.index(kLongestSweep))),
-                   b.index(kShortestCpuBand));
+      Op* fitting = b.floor_div(b.index(elements), b.min(b.max(results, b.index(1)), b.index(kLongestSweep)));
+      Op* share = b.floor_div(map(reduction->operands[0]), kFewestCpuBands);
+      return b.mul(b.floor_div(b.max(b.min(fitting, share), b.index(kShortestCpuBand)), kRowsInASweep), kRowsInASweep);
     }
     if (!b.decide(b.lt(results, b.index(kResultsThatFillADevice)))) return nullptr;
     Op* bands = b.ceil_div(b.index(16 * kResultsThatFillADevice), b.max(results, b.index(1)));

@@ -134,9 +134,9 @@ class StencilTiler : public Rewriter {
     if (time_loop && !holds(b, b.le(b.index(kFewestRounds), map(time_loop->operands[0])))) return false;
 
     const Op* about = time_loop ? time_loop : chain.stages.back().statement;
-    const int64_t room = rank == 1 ? target_.l1_bytes / 2 : target_.l2_bytes / 2;
-    const int64_t points = choose(b, about, "stencil_tile_bytes", room, {room / 4, room / 2, room * 3 / 2, room * 2},
-                                  "a tile's temporaries take half of a core's cache") /
+    const int64_t room = rank == 1 ? target_.l1_bytes * 3 / 4 : target_.l2_bytes * 3 / 4;
+    const int64_t points = choose(b, about, "stencil_tile_bytes", room, {room / 3, room * 2 / 3, room * 4 / 3, room * 2},
+                                  "a tile's temporaries take three quarters of a core's cache") /
                            point_bytes;
     line_ = kCacheLine / widest;
     const int64_t row = rank == 1 ? points / line_ * line_
