@@ -1,4 +1,4 @@
-"""Fits the polynomials of src/transform/expand/functions.cpp, and prints them as C++.
+"""Fits the polynomials of functions.cpp and circular.cpp in src/transform/expand, and prints them as C++.
 
 Each is a power series cut short, plus a minimax fit of what was cut off. That remainder is tiny,
 so float64 is enough to fit it even for float64 results.
@@ -46,6 +46,18 @@ def main() -> None:
             angle**3 / np.sin(angle),
         )
         fit(f"kCos{bits}", lambda k: (-1) ** k / math.factorial(2 * k + 4), degree, angle**2, angle**4 / np.cos(angle))
+    t = np.linspace(1e-3, 1, 4000) * math.tan(math.pi / 8) * 1.001
+    for bits, degree in ((32, 4), (64, 10)):
+        fit(f"kAtan{bits}", lambda k: -((-1) ** k) / (2 * k + 3), degree, t**2, t**3 / np.arctan(t))
+    s = np.linspace(1e-3, 1, 4000) / 2
+    for bits, degree in ((32, 4), (64, 11)):
+        fit(
+            f"kAsin{bits}",
+            lambda k: math.comb(2 * k + 2, k + 1) / 4 ** (k + 1) / (2 * k + 3),
+            degree,
+            s**2,
+            s**3 / np.arcsin(s),
+        )
 
 
 if __name__ == "__main__":

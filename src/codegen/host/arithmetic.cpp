@@ -190,16 +190,10 @@ class Arithmetic {
 
   Value* call_library() {
     if (op_.type.lanes == 1) return call_libm(info(op_.kind).spelling);
-    // SLEEF's versions of these give infinity for large arguments whose results are finite. For float64, expand_math
-    // sees to that.
-    const bool overflows_early =
-        op_.is(Kind::Sinh) || op_.is(Kind::Cosh) || op_.is(Kind::Asinh) || op_.is(Kind::Acosh) || op_.is(Kind::Log1p);
-    Value* x = operands_[0];
-    if (overflows_early && operation_.operand == DType::F32)
-      return b.CreateFPTrunc(call_sleef({b.CreateFPExt(x, type(DType::F64))}, DType::F64), x->getType());
     Value* result = call_sleef(operands_, operation_.operand);
     // Its tan halves the argument, which loses the least subnormal.
-    return op_.is(Kind::Tan) ? b.CreateSelect(cast(result, operation_.operand, DType::Bool), result, x) : result;
+    return op_.is(Kind::Tan) ? b.CreateSelect(cast(result, operation_.operand, DType::Bool), result, operands_[0])
+                             : result;
   }
 
   llvm::IRBuilder<>& b;

@@ -16,9 +16,9 @@ ir::Op* expand_cast(ir::Builder& b, const Target& target, ir::Op* x, DType to);
 // A maths function of new operands: inline where that is quicker, and else the library's.
 ir::Op* expand_library_call(ir::Builder& b, const Target& target, const ir::Op* old, const ir::Ops& operands);
 
-// Exp, Log or Tanh, within 4 ULP. Also Sin or Cos, with FMA and up to the largest inline angle.
-double largest_inline_angle(DType dtype);
-ir::Op* expand_function(ir::Builder& b, const Target& target, ir::Kind kind, ir::Op* x);
+// The inline forms, within 4 ULP on the arguments that library.cpp gives them.
+ir::Op* expand_exponential(ir::Builder& b, const Target& target, ir::Kind kind, const ir::Ops& operands);
+ir::Op* expand_circular(ir::Builder& b, const Target& target, ir::Kind kind, const ir::Ops& operands);
 
 // An Atomic that the target has, or else a loop around CompareSwap. `offset` is empty for a Var.
 ir::Op* expand_atomic(ir::Builder& b, const Target& target, ir::Kind combiner, ir::Op* array, ir::Op* value,

@@ -1,9 +1,10 @@
-// Inline exp, log, tanh, sin and cos for float32 and float64.
+// Inline exponentials and logarithms, and the functions that are made of them, for float32 and float64.
 #include <array>
 #include <cmath>
 #include <numbers>
 
 #include "transform/expand/expansions.h"
+#include "transform/expand/float_code.h"
 
 namespace tilery::transform {
 namespace {
@@ -32,30 +33,9 @@ constexpr std::array kExpm1_64{0.5000000000000006,     0.16666666666666588,    0
                                2.5053780695336983e-08};                                    // 1.8e-17
 constexpr std::array kLog32{0.666667767255554, 0.39977494418625004, 0.29873107293223244};  // 8.1e-10
 constexpr std::array kLog64{0.6666666666666734, 0.39999999999411046, 0.28571428743274224, 0.22222198474719596,
-                            0.1818356980976884, 0.1531390135408866,  0.1479752764322964};          // 1.2e-18
-constexpr std::array kSin32{-0.16666653861859554, 0.008332112927788432, -0.00019508725885533884};  // 4.1e-09
-constexpr std::array kCos32{0.04166664436549701, -0.0013887251373129223, 2.44256687236482e-05};    // 1.3e-10
-constexpr std::array kSin64{-0.16666666666666624,   0.008333333333320939,    -0.0001984126982861788,
-                            2.7557313275698054e-06, -2.5050692423721642e-08, 1.58929586723343e-10};  // 4.2e-18
-constexpr std::array kCos64{0.04166666666666658,    -0.0013888888888871375, 2.4801587287781844e-05,
-                            -2.755731386520672e-07, 2.087565752409461e-09,  -1.1356264039681647e-11};  // 6.5e-20
-
-struct Circle {
-  std::array<double, 3> quarter;  // pi / 2, as a sum.
-  double largest_angle;           // Up to here, that sum leaves every remainder accurate.
-  std::span<const double> sin;    // (sin(r) - r) / r^3, in powers of r^2
-  std::span<const double> cos;    // (cos(r) - 1 + r^2 / 2) / r^4, likewise
-};
-
-constexpr Circle kSingleCircle{{0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50}, 0x1p17, kSin32, kCos32};
-constexpr Circle kDoubleCircle{
-    {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110}, 0x1p40, kSin64, kCos64};
-
-const Circle& circle_for(DType dtype) { return dtype == DType::F32 ? kSingleCircle : kDoubleCircle; }
+                            0.1818356980976884, 0.1531390135408866,  0.1479752764322964};  // 1.2e-18
 
 struct Format {
-  DType bits;
-  int fraction;  // Bits.
   int bias;
   double ln2_high;  // Short enough that its product with any exponent is exact.
   double ln2_low;
@@ -67,15 +47,13 @@ struct Format {
   std::span<const double> log;    // (2 atanh(s) - 2 s) / s^3, in powers of s^2
 };
 
-constexpr Format kSingle{DType::U32, 23,     127,       0x1.62e4p-1, 1.4286068203094173e-06, -105, 89,
-                         10,         kExp32, kExpm1_32, kLog32};
-constexpr Format kDouble{DType::U64, 52,     1023,      0x1.62e42feep-1, 1.9082149292705877e-10, -746, 710,
-                         20,         kExp64, kExpm1_64, kLog64};
+constexpr Format kSingle{127, 0x1.62e4p-1, 1.4286068203094173e-06, -105, 89, 10, kExp32, kExpm1_32, kLog32};
+constexpr Format kDouble{1023, 0x1.62e42feep-1, 1.9082149292705877e-10, -746, 710, 20, kExp64, kExpm1_64, kLog64};
 
-class Functions {
+class Functions : FloatCode {
  public:
   Functions(Builder& builder, const Target& target, Type type)
-      : b(builder), target_(target), type_(type), format_(type.dtype == DType::F32 ? kSingle : kDouble) {}
+      : FloatCode(builder, type), target_(target), format_(type.dtype == DType::F32 ? kSingle : kDouble) {}
 
   // exp(x) = 2^n exp(r), where x = n ln 2 + r.
   Op* exp(Op* x) {
@@ -101,86 +79,138 @@ class Functions {
     return b.apply(Kind::CopySign, {b.apply(Kind::Div, {q, b.add(q, real(2))}), x});
   }
 
+  Op* expm1(Op* x) {
+    Op* bounded =
+        b.apply(Kind::Lesser, {b.apply(Kind::Greater, {x, real(-2 * format_.tanh_limit)}), real(format_.exp_overflow)});
+    const auto [n, biased] = nearest_multiple(bounded, std::numbers::log2e, format_.bias - 1);
+    Op* r = fma(n, real(-format_.ln2_low), fma(n, real(-format_.ln2_high), bounded));
+    Op* q = fma(polynomial(r, format_.expm1), b.mul(r, r), r);
+    // 2^n itself may be out of range, but half of it is not.
+    Op* half_scale = power_of_two(biased);
+    Op* half = fma(q, half_scale, b.sub(half_scale, real(0.5)));
+    return with_sign(b.select(b.eq(n, real(0)), q, b.add(half, half)), x);
+  }
+
+  Op* sinh(Op* x) {
+    Op* q = expm1(abs(x));
+    return with_sign(b.mul(b.add(q, div(q, b.add(q, real(1)))), real(0.5)), x);
+  }
+
+  Op* cosh(Op* x) {
+    Op* grown = b.add(expm1(abs(x)), real(1));
+    return fma(grown, real(0.5), div(real(0.5), grown));
+  }
+
+  Op* log(Op* x, Op* extra = nullptr) {
+    const auto [n, f, s, rest] = logarithm(x);
+    Op* low = extra ? fma(n, real(format_.ln2_low), extra) : b.mul(n, real(format_.ln2_low));
+    return where_defined(x, fma(n, real(format_.ln2_high), b.add(f, fma(s, rest, low))));
+  }
+
+  Op* log2(Op* x) {
+    const auto [n, f, s, rest] = logarithm(x);
+    return where_defined(x, fma(fma(s, rest, f), real(std::numbers::log2e), n));
+  }
+
+  // What rounding takes from 1 + x is given back to first order.
+  Op* log1p(Op* x) {
+    Op* sum = b.add(x, real(1));
+    return b.select(b.eq(sum, real(1)), x, log(sum, div(b.sub(x, b.sub(sum, real(1))), sum)));
+  }
+
+  Op* asinh(Op* x) {
+    Op* square = b.mul(x, x);
+    return with_sign(log1p(b.add(abs(x), div(square, b.add(sqrt(fma(x, x, real(1))), real(1))))), x);
+  }
+
+  Op* acosh(Op* x) {
+    Op* excess = b.select(b.lt(x, real(1)), real(NAN), b.sub(x, real(1)));
+    return log1p(b.add(excess, sqrt(fma(excess, excess, b.add(excess, excess)))));
+  }
+
+  Op* atanh(Op* x) {
+    Op* size = abs(x);
+    Op* ratio = b.select(b.le(size, real(1)), div(b.add(size, size), b.sub(real(1), size)), real(NAN));
+    return with_sign(b.mul(log1p(ratio), real(0.5)), x);
+  }
+
+  // One step of Newton's method mends what the logarithm loses.
+  Op* cbrt(Op* x) {
+    Op* size = abs(x);
+    Op* rough = exp(b.mul(log(size), real(1.0 / 3)));
+    Op* root = fma(b.sub(div(size, b.mul(rough, rough)), rough), real(1.0 / 3), rough);
+    return b.select(b.eq(root, root), with_sign(root, x), x);
+  }
+
+  // The logarithm's error grows with the result's exponent, so this serves only operands of a narrower type.
+  Op* pow(Op* x, Op* y) {
+    Op* size = abs(x);
+    Op* is_one = b.either(b.eq(y, real(0)), b.eq(size, real(1)));
+    Op* power = exp(b.select(is_one, real(0), b.mul(y, log(size))));
+    const auto is_whole = [&](Op* number) { return b.eq(b.apply(Kind::Rint, {number}), number); };
+    Op* is_odd = b.both(is_whole(y), b.invert(is_whole(b.mul(y, real(0.5)))));
+    Op* is_undefined = b.both(b.invert(is_whole(y)), b.both(b.lt(x, real(0)), b.lt(size, real(INFINITY))));
+    return b.select(is_undefined, real(NAN), b.select(is_odd, with_sign(power, x), power));
+  }
+
+ private:
+  // n ln 2 + f + s * rest.
+  struct Logarithm {
+    Op *n, *f, *s, *rest;
+  };
+
   // log(x) = n ln 2 + 2 atanh(s), where x = 2^n (1 + f), 1 + f lies within a factor sqrt(2) of one, and s = f / (2 +
   // f).
-  Op* log(Op* x) {
-    const double unit = std::ldexp(1, format_.fraction);
+  Logarithm logarithm(Op* x) {
+    const double unit = std::ldexp(1, fraction_bits());
     Op* is_subnormal = b.lt(x, real(std::ldexp(1, 1 - format_.bias)));
     Op* normal = b.select(is_subnormal, b.mul(x, real(unit)), x);
     Op* least = bits(real(std::numbers::sqrt2 / 2));
     Op* shifted = b.add(bits(normal), b.sub(bits(real(1)), least));
-    Op* fraction = b.both(shifted, b.integer(shifted->type, (int64_t{1} << format_.fraction) - 1));
+    Op* fraction = b.both(shifted, b.integer(shifted->type, (int64_t{1} << fraction_bits()) - 1));
     Op* f = b.sub(from_bits(b.add(fraction, least)), real(1));
-    Op* exponent = from_bits(b.either(shift(Kind::Shr, shifted, format_.fraction), bits(real(unit))));
-    Op* n = b.sub(exponent,
-                  b.select(is_subnormal, real(unit + format_.bias + format_.fraction), real(unit + format_.bias)));
+    Op* exponent = from_bits(b.either(shift(Kind::Shr, shifted, fraction_bits()), bits(real(unit))));
+    Op* n =
+        b.sub(exponent, b.select(is_subnormal, real(unit + format_.bias + fraction_bits()), real(unit + format_.bias)));
 
     // Since 2 s = f - s f, the rounding of s touches only a small term.
     Op* s = b.apply(Kind::Div, {f, b.add(f, real(2))});
     Op* z = b.mul(s, s);
-    Op* small = fma(s, fma(z, polynomial(z, format_.log), b.apply(Kind::Neg, {f})), b.mul(n, real(format_.ln2_low)));
-    Op* result = fma(n, real(format_.ln2_high), b.add(f, small));
-
-    Op* infinity = real(std::numeric_limits<double>::infinity());
-    Op* undefined = b.select(b.eq(x, real(0)), b.apply(Kind::Neg, {infinity}), real(std::nan("")));
-    return b.select(b.lt(real(0), x), b.select(b.lt(x, infinity), result, x), undefined);
+    return {n, f, s, fma(z, polynomial(z, format_.log), b.apply(Kind::Neg, {f}))};
   }
 
-  // With |x| = n pi / 2 + r, each is plus or minus the sine or the cosine of r, as n says. The two share all but that.
-  Op* sin_or_cos(Op* x, bool is_cos) {
-    const Circle& circle = circle_for(type_.dtype);
-    Op* size = b.apply(Kind::Abs, {x});
-    const auto [n, quadrant] = nearest_multiple(size, 2 * std::numbers::inv_pi, 0);
-    Op* r = size;
-    for (const double part : circle.quarter) r = fma(n, real(-part), r);
-    Op* z = b.mul(r, r);
-    Op* sine = fma(b.mul(r, z), polynomial(z, circle.sin), r);
-    Op* cosine = fma(fma(polynomial(z, circle.cos), z, real(-0.5)), z, real(1));
-
-    Op* turned = is_cos ? b.add(quadrant, 1) : quadrant;
-    Op* is_even = b.eq(b.both(quadrant, b.integer(quadrant->type, 1)), b.integer(quadrant->type, 0));
-    Op* value = is_cos ? b.select(is_even, cosine, sine) : b.select(is_even, sine, cosine);
-    Op* sign = shift(Kind::Shl, turned, bits_of(type_.dtype) - 2);
-    if (!is_cos) sign = b.apply(Kind::Xor, {sign, bits(x)});
-    return from_bits(b.apply(Kind::Xor, {bits(value), b.both(sign, bits(real(-0.0)))}));
+  Op* where_defined(Op* x, Op* logarithm) {
+    Op* undefined = b.select(b.eq(x, real(0)), real(-INFINITY), real(NAN));
+    return b.select(b.lt(real(0), x), b.select(b.lt(x, real(INFINITY)), logarithm, x), undefined);
   }
 
- private:
-  Op* real(double value) { return b.real(type_, value); }
-  Op* bits(Op* x) { return b.bitcast(x, format_.bits); }
-  Op* from_bits(Op* x) { return b.bitcast(x, type_.dtype); }
-  Op* fma(Op* x, Op* y, Op* z) { return b.apply(Kind::Fma, {x, y, z}); }
-  Op* shift(Kind kind, Op* x, int count) { return b.apply(kind, {x, b.integer(x->type, count)}); }
-  Op* power_of_two(Op* biased) { return from_bits(shift(Kind::Shl, biased, format_.fraction)); }
-
-  Op* polynomial(Op* x, std::span<const double> terms) {
-    Op* sum = real(terms.back());
-    for (size_t power = terms.size() - 1; power-- > 0;) sum = fma(sum, x, real(terms[power]));
-    return sum;
-  }
-
-  // The whole number nearest to x * factor, as a float, and plus `bias` in the low bits of an integer. Adding a number
-  // whose last place is one does the rounding.
-  std::pair<Op*, Op*> nearest_multiple(Op* x, double factor, int bias) {
-    Op* rounder = real(std::ldexp(1.5, format_.fraction) + bias);
-    Op* rounded = fma(x, real(factor), rounder);
-    return {b.sub(rounded, rounder), bits(rounded)};
-  }
-
-  Builder& b;
   const Target& target_;
-  Type type_;
   const Format& format_;
 };
 
 }  // namespace
 
-double largest_inline_angle(DType dtype) { return circle_for(dtype).largest_angle; }
-
-Op* expand_function(Builder& b, const Target& target, Kind kind, Op* x) {
+Op* expand_exponential(Builder& b, const Target& target, Kind kind, const Ops& operands) {
+  Op* x = operands[0];
   Functions functions(b, target, x->type);
-  if (kind == Kind::Sin || kind == Kind::Cos) return functions.sin_or_cos(x, kind == Kind::Cos);
-  return kind == Kind::Exp ? functions.exp(x) : kind == Kind::Log ? functions.log(x) : functions.tanh(x);
+  switch (kind) {
+    case Kind::Exp: return functions.exp(x);
+    case Kind::Expm1: return functions.expm1(x);
+    case Kind::Log: return functions.log(x);
+    case Kind::Log2: return functions.log2(x);
+    case Kind::Log1p: return functions.log1p(x);
+    case Kind::Sinh: return functions.sinh(x);
+    case Kind::Cosh: return functions.cosh(x);
+    case Kind::Tanh: return functions.tanh(x);
+    case Kind::Asinh: return functions.asinh(x);
+    case Kind::Acosh: return functions.acosh(x);
+    case Kind::Atanh: return functions.atanh(x);
+    case Kind::Cbrt: return functions.cbrt(x);
+    default: break;
+  }
+  expect(kind == Kind::Pow && x->dtype() == DType::F32, "a function has no inline form");
+  Functions wide(b, target, value_type(DType::F64, x->type.lanes));
+  return b.cast(wide.pow(b.cast(x, DType::F64), b.cast(operands[1], DType::F64)), DType::F32);
 }
 
 }  // namespace tilery::transform

@@ -29,33 +29,79 @@ Op* unless(Builder& b, Op* rare, Op* usual, Kind kind, const Ops& operands) {
   return b.load(result);
 }
 
-// SLEEF's float64 forms of these give infinity for large arguments whose results are finite.
-bool overflows_early(Kind kind) {
-  return kind == Kind::Pow || kind == Kind::Log1p || kind == Kind::Sinh || kind == Kind::Cosh || kind == Kind::Asinh ||
-         kind == Kind::Acosh;
+// Where a function is inline. In the rest of vector code it is SLEEF's, and in scalar code the C library's.
+enum class Scope : uint8_t { Everywhere, WithFma, VectorsWithFma };
+
+struct InlineForm {
+  Kind kind;
+  Op* (*expand)(Builder&, const Target&, Kind, const Ops&);
+  Scope scope = Scope::VectorsWithFma;
+  // The largest arguments that it serves.
+  double single_limit = INFINITY;
+  double double_limit = INFINITY;
+};
+
+constexpr InlineForm kInlineForms[] = {
+    {Kind::Exp, expand_exponential, Scope::Everywhere},
+    {Kind::Log, expand_exponential, Scope::Everywhere},
+    {Kind::Tanh, expand_exponential, Scope::Everywhere},
+    {Kind::Expm1, expand_exponential},
+    {Kind::Log2, expand_exponential},
+    {Kind::Log1p, expand_exponential},
+    {Kind::Atanh, expand_exponential},
+    {Kind::Cbrt, expand_exponential},
+    {Kind::Pow, expand_exponential},
+    {Kind::Asin, expand_circular},
+    {Kind::Acos, expand_circular},
+    {Kind::Atan, expand_circular},
+    // Past these, an exponential, a square or a sum overflows on the way.
+    {Kind::Sinh, expand_exponential, Scope::VectorsWithFma, 88, 709},
+    {Kind::Cosh, expand_exponential, Scope::VectorsWithFma, 88, 709},
+    {Kind::Asinh, expand_exponential, Scope::VectorsWithFma, 0x1p63, 0x1p511},
+    {Kind::Acosh, expand_exponential, Scope::VectorsWithFma, 0x1p63, 0x1p511},
+    {Kind::Atan2, expand_circular, Scope::VectorsWithFma, 0x1p126, 0x1p1022},
+    // Past these, three parts of pi are too few.
+    {Kind::Sin, expand_circular, Scope::WithFma, 0x1p17, 0x1p40},
+    {Kind::Cos, expand_circular, Scope::WithFma, 0x1p17, 0x1p40},
+    {Kind::Tan, expand_circular, Scope::WithFma, 0x1p17, 0x1p40},
+};
+
+const InlineForm* inline_form_of(const Op* call, const Target& target) {
+  const InlineForm* form = std::ranges::find(kInlineForms, call->kind, &InlineForm::kind);
+  if (form == std::end(kInlineForms) || (call->is(Kind::Pow) && call->dtype() == DType::F64)) return nullptr;
+  if (form->scope == Scope::Everywhere) return form;
+  return target.has_fma && !call->invariant() && (form->scope == Scope::WithFma || call->type.lanes > 1) ? form
+                                                                                                         : nullptr;
+}
+
+// SLEEF's forms of these give infinity for large arguments whose results are finite.
+bool overflows_early(const Op* call) {
+  return call->type.lanes > 1 && (call->is(Kind::Pow) || call->is(Kind::Log1p) || call->is(Kind::Sinh) ||
+                                  call->is(Kind::Cosh) || call->is(Kind::Asinh) || call->is(Kind::Acosh));
 }
 
 }  // namespace
 
 Op* expand_library_call(Builder& b, const Target& target, const Op* old, const Ops& operands) {
   const Kind kind = old->kind;
-  Op* x = operands[0];
-  if (target.is_device()) return b.apply(kind, operands, old->attrs);
-  if (kind == Kind::Exp || kind == Kind::Log || kind == Kind::Tanh) return expand_function(b, target, kind, x);
-  const bool is_circular = (kind == Kind::Sin || kind == Kind::Cos) && target.has_fma;
-  const bool may_overflow = overflows_early(kind) && x->type.lanes > 1 && x->dtype() == DType::F64;
-  if (!(is_circular || may_overflow) || old->invariant()) return b.apply(kind, operands, old->attrs);
+  const InlineForm* form = inline_form_of(old, target);
+  if (target.is_device() || (!form && !overflows_early(old))) return b.apply(kind, operands, old->attrs);
 
   // A branch is not hoisted as arithmetic is, so it is built where the call stood.
-  int depth = old->parent->depth;
+  int depth = std::max(old->parent->depth, 1);
   for (const Op* operand : operands) depth = std::max(depth, operand->parent->depth);
   const Builder::Outside outside(b, depth);
-  if (is_circular) {
-    Op* is_huge = b.lt(b.real(x->type, largest_inline_angle(x->dtype())), b.apply(Kind::Abs, {x}));
-    return unless(b, is_huge, expand_function(b, target, kind, x), kind, operands);
+  const auto size = [&](Op* x) { return b.apply(Kind::Abs, {x}); };
+  if (!form) {
+    Op* result = b.apply(kind, operands, old->attrs);
+    return unless(b, b.eq(size(result), b.real(old->type, INFINITY)), result, kind, operands);
   }
-  Op* result = b.apply(kind, operands, old->attrs);
-  return unless(b, b.eq(b.apply(Kind::Abs, {result}), b.real(x->type, INFINITY)), result, kind, operands);
+  Op* result = form->expand(b, target, kind, operands);
+  const double limit = old->dtype() == DType::F32 ? form->single_limit : form->double_limit;
+  if (std::isinf(limit)) return result;
+  Op* is_huge = b.boolean(false);
+  for (Op* x : operands) is_huge = b.either(is_huge, b.lt(b.real(x->type, limit), size(x)));
+  return unless(b, is_huge, result, kind, operands);
 }
 
 }  // namespace tilery::transform
