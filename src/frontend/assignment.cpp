@@ -185,13 +185,16 @@ void write_out(Emitter& e, const Value& out, const Value& result) {
   set_item(e, out, {Ellipsis{}}, result);
 }
 
-void update_at(Emitter& e, const Value& array, const Items& items, std::string_view function, const Value& value) {
+void update_at(Emitter& e, const Value& array, const Items& items, std::string_view function,
+               const std::optional<Value>& given) {
+  const Value value = given.value_or(python_number(e.b.index(0)));
   const Selection selection = select_for_writing(e, array, items);
   const Value& view = selection.view;
   if (const auto how = accumulation_in_memory(e, function, view, value)) return accumulate(e, selection, *how, value);
   scatter(e, selection, value, [&](const Ops& index, Op* element) {
-    const Value operand{.dtype = value.dtype, .weak = value.weak, .scalar = element};
-    e.store(view, index, ufunc(e, function, {numpy_scalar(e.load(view, index), view.dtype), operand}).scalar);
+    Values operands = {numpy_scalar(e.load(view, index), view.dtype)};
+    if (given) operands.push_back({.dtype = value.dtype, .weak = value.weak, .scalar = element});
+    e.store(view, index, ufunc(e, function, operands).scalar);
   });
 }
 

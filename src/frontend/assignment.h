@@ -11,8 +11,9 @@ void update_item(Emitter& e, const Value& array, const Items& items, std::string
                  bool in_place);
 // Writes a ufunc's result to its `out`.
 void write_out(Emitter& e, const Value& out, const Value& result);
-// np.add.at and its kin.
-void update_at(Emitter& e, const Value& array, const Items& items, std::string_view function, const Value& value);
+// np.add.at and its kin. A function of one operand takes no value.
+void update_at(Emitter& e, const Value& array, const Items& items, std::string_view function,
+               const std::optional<Value>& given);
 // Returns the old elements. With no function, an exchange.
 Value atomic(Emitter& e, const Value& array, const Items& items, std::string_view function, const Value& value);
 // An exchange of the elements that have the bits of `expected`.

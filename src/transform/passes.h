@@ -78,6 +78,15 @@ Pass split_complex;
 // Leaves no Contract: products of matrices are tiled for the target (contraction.h); the rest become reductions.
 Pass lower_contractions;
 
+// CPUs: a parallel loop that divides its index becomes a nest that counts the quotient and the remainder.
+//   for p < n * m { y[p] = x[p // m] }   =>   for i < n { for j < m { y[i * m + j] = x[i] } }
+Pass split_quotients;
+
+// CPUs: cuts a parallel loop where a choice, an extreme or a remainder in its subscripts changes, so that each range
+// reads neighbours.
+//   for i < n { y[i] = x[(i + 1) % n] }   =>   for i < n - 1 { y[i] = x[i + 1] }; y[n - 1] = x[0]
+Pass split_ranges;
+
 // Unrolls loops over small constant extents, so that lanes can run across the loop around them.
 Pass unroll_small_loops;
 

@@ -37,9 +37,11 @@ constexpr Step kSteps[] = {
     {"simplify_spaces", simplify_spaces},  // Before unrolling: a short axis that merges needs no shuffles.
     {"split_complex", split_complex},      // After the spaces, for which an element is then one access.
     {"lower_contractions", lower_contractions},
+    {"split_quotients", split_quotients, For::Cpus},
     {"unroll_small_loops", unroll_small_loops},
     {"scalarise", scalarise},      // Unrolling has made the subscripts constant.
     {"merge_loops", merge_loops},  // And has left one copy of a long loop per element.
+    {"split_ranges", split_ranges, For::Cpus},
     {"stage_transposes", stage_transposes},
     {"split_reductions", split_reductions},
     {"split_partial_results", split_reductions, For::Devices},  // There are enough of them to need it again.

@@ -464,6 +464,7 @@ def complex_parts(a, b):
 @case("iuf")
 def ufunc_options(a, b):
     quotient = np.divide(a, b, out=np.zeros(a.shape), where=b != 0)
+    np.negative.at(a, ([1, 1, 2], 0))
     np.maximum.at(b, ([1, 1], [2, 2]), a[0, :2])
     return quotient, np.add(a, 1, dtype=np.float64), np.less(a, b, dtype=bool), np.subtract.outer(a.T[0], b[:2])
 

@@ -77,12 +77,12 @@ def test_mixed_integers_compare_by_value(backend):
     backend.agrees(compare, *all_pairs(np.int64, np.uint64), -3)
 
 
-def test_python_numbers_are_weak_and_numpy_scalars_are_not(cpu):
+def test_python_numbers_are_weak_and_numpy_scalars_are_not(backend):
     def scale(x, t):
         return x * (t * t + 2), x * np.floor(t + 1), x * math.floor(t + 1), x[0] * t
 
     for t in (0.5, 2, True, np.float64(0.5), np.float32(0.5), np.int16(3), np.array(0.5)):
-        cpu.agrees(scale, np.array([1, 2], np.float32), t)
+        backend.agrees(scale, np.array([1, 2], np.float32), t)
 
 
 def test_python_int_must_fit_an_array(backend):

@@ -219,12 +219,12 @@ def test_matrices_transposed_in_place(backend):
     backend.agrees(transpose, normal(200, 3, 3))
 
 
-def test_read_only_arrays_are_not_written(cpu):
+def test_read_only_arrays_are_not_written(backend):
     def count(v):
         for i in range(len(v)):
             v[i] = i + 1
 
-    cpu.agrees(count, np.zeros(6, np.int32)[1::2])
-    cpu.agrees(count, np.frombuffer(bytes(8), np.int32))
+    backend.agrees(count, np.zeros(6, np.int32)[1::2])
+    backend.agrees(count, np.frombuffer(bytes(8), np.int32))
     with pytest.raises(ValueError, match="read-only"):
         ty.kernel(lambda x: np.broadcast_to(x, (2, 3)).fill(1))(np.zeros(3))

@@ -110,7 +110,7 @@ implements(method="flatten")(lambda t, a, order="C": t.e.array(_ravel(t, a, orde
 implements(method="view")(lambda t, a, dtype=None: t.e.reinterpret(a, dtype_name(t, dtype, t.e.result_type([a]))))
 
 PROPERTIES.update(
-    shape=implements(np.shape)(shape_of),
+    shape=implements(np.shape)(lambda t, a: shape_of(t, a)),
     size=_size,
     ndim=implements(np.ndim)(lambda t, a: len(shape_of(t, a))),
     dtype=dtype_of,
