@@ -79,7 +79,8 @@ class RecordFinder {
         array_of(op)->flag(kByteStrides))
       return {Indexing::Pointer, 0};
     const int64_t stride = varying_.stride(offset_of(op)).value_or(0);
-    if (stride >= 2 && stride <= kSmallArray) return {Indexing::Interleaved, stride};
+    const int64_t fields = op->is(Kind::Load) ? std::abs(stride) : stride;
+    if (fields >= 2 && fields <= kSmallArray) return {Indexing::Interleaved, fields};
     return {op->is(Kind::Load) && !target_.is_device() ? Indexing::Row : Indexing::Pointer, loop_->attrs.count};
   }
 
@@ -103,8 +104,9 @@ class RecordFinder {
     const auto last = static_cast<int>(record.highest - record.lowest);
     const int fields = record.indexing == Indexing::Row ? last + 1 : static_cast<int>(record.fields);
     const Op* leader = record.first->is(Kind::Load) ? record.first : record.members.back().first;
+    const bool backwards = varying_.stride(offset_of(leader)).value_or(0) < 0;
     for (const auto& [op, constant] : record.members)
-      plans_[op] = {record.indexing, fields, static_cast<int>(constant - record.lowest), last, leader};
+      plans_[op] = {record.indexing, fields, static_cast<int>(constant - record.lowest), last, leader, backwards};
   }
 
   const Op* loop_;
@@ -221,6 +223,10 @@ Op* LaneAccess::load(const AccessPlan& plan, Op* array, Op* offset, Op* mask) co
   if (plan.indexing == Indexing::Reversed)
     return reversed(load_block(array, b.add(offset, 1 - lanes_), reversed(mask)));
   if (plan.indexing != Indexing::Interleaved) return load_block(array, offset, mask);
+  if (plan.backwards) {
+    offset = b.add(offset, int64_t{1 - lanes_} * plan.fields);
+    mask = reversed(mask);
+  }
   // The array may end with the last field that is used, so the blocks stop there.
   const int end = (lanes_ - 1) * plan.fields + plan.last_field_used + 1;
   const auto is_used = [&](int field) { return field <= plan.last_field_used; };
@@ -232,7 +238,8 @@ Op* LaneAccess::load(const AccessPlan& plan, Op* array, Op* offset, Op* mask) co
     blocks.push_back(
         b.shuffle({loaded}, lanes_from(lanes_, [&](int lane) { return std::min(lane + shift, lanes_ - 1); })));
   }
-  return pick_field(b, blocks, plan.field);
+  Op* field = pick_field(b, blocks, plan.field);
+  return plan.backwards ? reversed(field) : field;
 }
 
 void LaneAccess::store(const AccessPlan& plan, Op* array, Op* value, Op* offset, Op* mask, int flags) const {

@@ -30,6 +30,7 @@ struct AccessPlan {
   int field = 0;
   int last_field_used = 0;
   const ir::Op* leader = nullptr;  // The access that moves the whole record: its first load, or its last store.
+  bool backwards = false;          // Interleaved loads only: each lane has the record before the last one's.
   bool waits = false;              // An atomic update that is made together with a later one.
 };
 

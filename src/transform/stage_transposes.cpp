@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kShortestSide = 32;
 constexpr int64_t kRowsAhead = 4;
-constexpr size_t kMostStaged = 3;
+constexpr size_t kMostStaged = 4;
 
 class TransposeStager : public Rewriter {
  public:
@@ -45,7 +45,9 @@ class TransposeStager : public Rewriter {
       const auto overwrites = [&](const Op* other) {
         return other->has(kWrites) && may_alias(array_of(other), array_of(op));
       };
-      if (down && across && is_constant(down, 1) && !across->is(Kind::Const) && !any_op(nest.body(), overwrites))
+      // The parts of complex numbers are two apart.
+      if (down && across && (is_constant(down, 1) || is_constant(down, 2)) && !across->is(Kind::Const) &&
+          !any_op(nest.body(), overwrites))
         loads.push_back(op);
     }
     Ops extents = map(nest.extents());
