@@ -117,7 +117,7 @@ Value list_positions(Emitter& e, const Value& flags, Op* size, const std::functi
     Op* start = b.cast(e.load(starts, word), DType::Index);
     Op* stop = b.cast(e.load(starts, {b.add(word[0], 1)}), DType::Index);
     Op* left = b.var_holding(e.load(packed, {b.add(word[0], 1)}));
-    b.loop(b.sub(stop, start), ir::Mode::Serial, [&](Op* k) {
+    in_order(b, b.sub(stop, start), [&](Op* k) {
       Op* bits = b.load(left);
       Op* rest = b.both(bits, b.add(bits, -1));
       b.store(left, rest);

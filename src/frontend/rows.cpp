@@ -35,7 +35,7 @@ Op* count_leading(ir::Builder& b, Op* count, Op* steps, const std::function<Op*(
   const DType counter = counter_for(count);
   Op* first = b.var_holding(b.integer(ir::value_type(counter), 0));
   Op* left = b.var_holding(b.cast(count, counter));
-  b.loop(steps, ir::Mode::Serial, [&](Op*) {
+  in_order(b, steps, [&](Op*) {
     Op* half = b.apply(Kind::Shr, {b.load(left), b.integer(ir::value_type(counter), 1)});
     Op* middle = b.add(b.load(first), half);
     b.store(first, b.select(test(b.cast(middle, DType::Index)), middle, b.load(first)));

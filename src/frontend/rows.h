@@ -27,6 +27,10 @@ Op* count_leading(ir::Builder& b, Op* count, Op* steps, const std::function<Op*(
 // Whether the iterations of a loop are worth running in a CPU's vector lanes.
 enum class Lanes : uint8_t { Pay, DoNotPay };
 void in_parallel(ir::Builder& b, const Ops& extents, Lanes lanes, const std::function<void(const Ops&)>& body);
+// A loop that is known to need its order. It has a `count` of 1, so that no pass spends time on proving otherwise.
+inline void in_order(ir::Builder& b, Op* extent, const std::function<void(Op*)>& body) {
+  b.loop(extent, ir::Mode::Serial, body, 1);
+}
 
 void require_real(const Emitter& e, const Value& value, std::string_view function);
 

@@ -91,7 +91,7 @@ class Walker {
       for (Op* variable : variables) record.push_back(b.load(variable));
       return record;
     };
-    b.loop(b.add(count, -1), ir::Mode::Serial, [&](Op* k) {
+    in_order(b, b.add(count, -1), [&](Op* k) {
       const Ops before = total();
       const Ops after = combine(before, load(arrays, index(b.add(k, 1))));
       for (size_t field = 0; field < after.size(); ++field) b.store(variables[field], after[field]);
@@ -144,7 +144,7 @@ void carry_between_blocks(ir::Builder& b, const Walker& walker, const Values& to
     });
   };
   Op* levels = b.floor_div(b.add(bit_length(b, rows.length), -2), walker.bits);
-  b.loop(levels, ir::Mode::Serial, [&](Op* level) {
+  in_order(b, levels, [&](Op* level) {
     Op* step = walker.power(b.add(level, 1));
     Op* length = b.floor_div(rows.length, step);
     rows.each({b.ceil_div(length, walker.block)}, Lanes::DoNotPay, [&](const Rows::At& at, const Ops& part) {
@@ -153,7 +153,7 @@ void carry_between_blocks(ir::Builder& b, const Walker& walker, const Values& to
                   [&](Op* k) { return at(place(b.add(first, k), step)); });
     });
   });
-  b.loop(levels, ir::Mode::Serial,
+  in_order(b, levels,
          [&](Op* level) { add_carries(walker.power(b.sub(levels, level)), Lanes::DoNotPay); });
   add_carries(b.index(1), Lanes::Pay);
 }
@@ -238,7 +238,7 @@ Values fold(Emitter& e, Values arrays, const Over& over, const Combine& combine)
     });
   });
   b.when(walker.blocked, [&] {
-    b.loop(b.ceil_div(bit_length(b, b.add(walker.first_blocks, -1)), walker.bits), ir::Mode::Serial, [&](Op* level) {
+    in_order(b, b.ceil_div(bit_length(b, b.add(walker.first_blocks, -1)), walker.bits), [&](Op* level) {
       Op* step = walker.power(level);
       Op* length = b.ceil_div(walker.first_blocks, step);
       rows.each({b.ceil_div(length, walker.block)}, Lanes::DoNotPay, [&](const Rows::At& at, const Ops& part) {

@@ -165,7 +165,7 @@ class Merger {
   void run(const Value& out) const {
     sort_runs();
     Op* passes = bit_length(b, b.add(runs_, -1));
-    b.loop(passes, ir::Mode::Serial, [&](Op* pass) {
+    in_order(b, passes, [&](Op* pass) {
       in_parallel(b, {rows_.count, runs_}, Lanes::Pay, [&](const Ops& part) { merge_run(pass, part[0], part[1]); });
     });
     rows_.each({rows_.length}, Lanes::Pay, [&](const Rows::At& at, const Ops& k) {

@@ -16,11 +16,14 @@ using ir::Kind;
 using ir::Op;
 using ir::Verdict;
 
+// Only the front end's own loops are Parallel this early, and they leave nothing to settle.
 bool in_user_loop(const Op* op) {
+  bool found = false;
   for (const ir::Block* block = op->parent; block->owner; block = block->outer) {
-    if (block->owner->is(Kind::For) || block->owner->is(Kind::Tile)) return true;
+    if (block->owner->attrs.mode == ir::Mode::Parallel) return false;
+    found |= block->owner->is(Kind::For) || block->owner->is(Kind::Tile);
   }
-  return false;
+  return found;
 }
 
 // Whether an index is a function of loop indices and invariants alone, so that the loops' bounds may decide it.
