@@ -18,7 +18,9 @@ def forward(z):
 
 
 # Every radix as the first pass and as a later one, other small factors, and large primes.
-@pytest.mark.parametrize("n", [1, 2, 3, 4, 6, 13, 25, 49, 98, 128, 256, 840, 976, 67, 97, 4099, 2**17, 3**9])
+@pytest.mark.parametrize(
+    "n", [1, 2, 3, 4, 6, 13, 25, 32, 49, 98, 128, 4096, 768, 840, 1001, 976, 67, 97, 4099, 2**17, 3**9]
+)
 def test_lengths_and_accuracy(cpu, n):
     z = signal(n)
     exact = np.fft.fft(z.astype(np.clongdouble))

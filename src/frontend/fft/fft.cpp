@@ -29,8 +29,14 @@ class Transform {
         length_(length),
         direct_(Stockham::plan(e, length, dtype)),
         plan_(direct_ ? *direct_ : Stockham::plan_at_least(e, b.add(b.mul(length, 2), -1), dtype)) {
-    if (!direct_) prepare_chirp(dtype);
+    if (direct_) {
+      length_ = plan_.length();
+    } else {
+      prepare_chirp(dtype);
+    }
   }
+
+  Op* length() const { return length_; }
 
   Sequences operator()(Width width, const Sequences& input) const {
     const Work work = plan_.new_work(width);
@@ -137,7 +143,8 @@ Op* unmix(ir::Builder& b, Op* z, Op* mirrored, Op* root) {
   return b.add(b.add(z, mirrored), times_minus_i(b, b.mul(root, b.sub(z, mirrored))));
 }
 
-void forward_in_pairs(ir::Builder& b, const Transform& transform, Op* half, Op* roots, const Batch& batch) {
+void forward_in_pairs(ir::Builder& b, const Transform& transform, Op* roots, const Batch& batch) {
+  Op* half = transform.length();
   const Sequences spectrum = transform(batch.width, [&](Op* k, Op* column) {
     return make_complex(b, real_part(b, batch.read(b.mul(k, 2), column)),
                         real_part(b, batch.read(b.add(b.mul(k, 2), 1), column)));
@@ -154,7 +161,8 @@ void forward_in_pairs(ir::Builder& b, const Transform& transform, Op* half, Op* 
   });
 }
 
-void backward_in_pairs(ir::Builder& b, const Transform& transform, Op* half, Op* roots, const Batch& batch) {
+void backward_in_pairs(ir::Builder& b, const Transform& transform, Op* roots, const Batch& batch) {
+  Op* half = transform.length();
   const Sequences pairs = transform(batch.width, [&](Op* k, Op* column) {
     // The first and last terms are real, whatever they are given as.
     const auto term = [&](Op* position) {
@@ -171,8 +179,8 @@ void backward_in_pairs(ir::Builder& b, const Transform& transform, Op* half, Op*
 }
 
 // A backward transform is the conjugate of the forward one of the conjugate.
-void transform_whole(ir::Builder& b, const Transform& transform, std::string_view name, Op* n, Op* count,
-                     const Batch& batch) {
+void transform_whole(ir::Builder& b, const Transform& transform, std::string_view name, const Batch& batch) {
+  Op* n = transform.length();
   const auto oriented = [&](Op* z) { return name.starts_with('i') ? conjugate(b, z) : z; };
   const Sequences output = transform(batch.width, [&](Op* k, Op* column) {
     if (name != "irfft") return oriented(batch.read(k, column));
@@ -181,7 +189,7 @@ void transform_whole(ir::Builder& b, const Transform& transform, std::string_vie
     Op* is_real = b.either(b.eq(k, b.index(0)), b.eq(k, mirror));
     return b.select(is_real, b.cast(real_part(b, z), z->dtype()), b.select(b.lt(k, mirror), conjugate(b, z), z));
   });
-  for_each(b, count, batch.width.columns, [&](Op* k, Op* column) {
+  for_each(b, name == "rfft" ? b.add(b.floor_div(n, 2), 1) : n, batch.width.columns, [&](Op* k, Op* column) {
     Op* z = oriented(output(k, column));
     if (name == "rfft") z = b.select(b.eq(k, b.index(0)), b.cast(real_part(b, z), z->dtype()), z);
     batch.write(z, k, column);
@@ -247,16 +255,15 @@ Value fourier_transform(Emitter& e, std::string_view name, const Value& value, c
   shape[axis] = name == "rfft" ? b.add(half, 1) : length || name == "irfft" ? n : extent;
   const Value result = empty(e, shape, name == "irfft" ? real : dtype, spacing_of({value}));
   if (name.ends_with("rfft") && e.known(b.eq(b.mod(b.cast(n, DType::U64), 2), b.constant({DType::U64, 0})))) {
-    half = b.assume(half, {1, kLongestTransform});
-    const Transform transform(e, half, dtype);
-    Op* roots = roots_of_unity(b, n, half, dtype);
+    const Transform transform(e, b.assume(half, {1, kLongestTransform}), dtype);
+    Op* roots = roots_of_unity(b, n, transform.length(), dtype);
     for_each_batch(e, source, result, axis, scale, [&](const Batch& batch) {
-      (name == "rfft" ? forward_in_pairs : backward_in_pairs)(b, transform, half, roots, batch);
+      (name == "rfft" ? forward_in_pairs : backward_in_pairs)(b, transform, roots, batch);
     });
   } else {
     const Transform transform(e, n, dtype);
     for_each_batch(e, source, result, axis, scale,
-                   [&](const Batch& batch) { transform_whole(b, transform, name, n, shape[axis], batch); });
+                   [&](const Batch& batch) { transform_whole(b, transform, name, batch); });
   }
   return result;
 }

@@ -9,7 +9,9 @@ namespace tilery::frontend::fourier {
 namespace {
 
 constexpr int64_t kLargestOtherFactor = 64;  // Its pass takes this many products per element.
-constexpr int64_t kLine = 16;                // Elements that fill whole cache lines.
+constexpr int64_t kShortestFixed = 32;
+constexpr int64_t kLongestFixed = 4096;
+constexpr int64_t kLine = 16;  // Elements that fill whole cache lines.
 
 // Lengths are factorised as unsigned numbers, which the affine analyses leave alone.
 Op* word(ir::Builder& b, int64_t value) { return b.constant({DType::U64, value}); }
@@ -35,7 +37,7 @@ Op* take_out(ir::Builder& b, int64_t prime, Op*& value) {
 // its loops no tails.
 Op* in_size_class(Emitter& e, Op* length, int first_radix) {
   ir::Range range = length->range;
-  for (const int64_t most : {32, 64, 512, 4096}) {
+  for (const int64_t most : {64, 512, 4096}) {
     if (range.high > most && e.known(e.b.le(length, e.b.index(most)))) range.high = most;
   }
   const int64_t round = std::min(range.high, 8 * kLine);
@@ -96,6 +98,9 @@ std::optional<Stockham> Stockham::plan(Emitter& e, Op* length, DType dtype) {
   ir::Builder& b = e.b;
   if (!e.decidable(length)) return std::nullopt;
   Op* rest = b.cast(length, DType::U64);
+  Op* is_power_of_two = b.eq(b.both(rest, b.add(rest, -1)), word(b, 0));
+  Op* is_short = b.both(b.le(word(b, kShortestFixed), rest), b.le(rest, word(b, kLongestFixed)));
+  if (b.decide(b.both(is_power_of_two, is_short))) return plan_fixed(e, length, dtype);
   int first = 1;
   for (const int radix : {8, 4, 7, 5, 3, 2}) {
     if (first == 1 && b.decide(divides(b, radix, rest))) first = radix;
@@ -111,6 +116,22 @@ std::optional<Stockham> Stockham::plan(Emitter& e, Op* length, DType dtype) {
   for (const auto& [prime, exponent] : exponents) plan.add_passes(prime, exponent);
   plan.has_other_factor_ = b.decide(b.ne(rest, word(b, 1)));
   return plan;
+}
+
+// Short passes spend much of their time on addresses, unless those are constants.
+Stockham Stockham::plan_fixed(Emitter& e, Op* length, DType dtype) {
+  ir::Builder& b = e.b;
+  Stockham plan(e, b.specialise(length), dtype, 8);
+  plan.given_length_ = length;
+  for (int64_t rest = plan.length_->attrs.bits / 8; rest > 1; rest /= plan.passes_.back().radix)
+    plan.passes_.push_back({rest == 4 || rest == 16 ? 4 : 8, b.index(1)});
+  return plan;
+}
+
+// A loop over a small constant would be unrolled, where this one is to fill a vector or two.
+Op* Stockham::kept_as_loop(Op* extent) const {
+  if (!given_length_ || !extent->is(Kind::Const) || ir::is_constant(extent, 1)) return extent;
+  return b.assume(b.add(extent, b.sub(given_length_, length_)), extent->range);
 }
 
 // A power of two, or three quarters of one.
@@ -157,7 +178,7 @@ void Stockham::pass(const Work& work, const Progress& progress, int radix) const
   Op* remaining = b.floor_div(b.assume(b.load(progress.remaining), {1, longest}), radix);
   Op* run = b.mul(done, work.width.columns);  // So many neighbours have the same twiddle factors.
   Op* apart = b.mul(b.floor_div(length_, radix), work.width.columns);
-  for_each(b, remaining, run, [&](Op* j, Op* q) {
+  for_each(b, kept_as_loop(remaining), kept_as_loop(run), [&](Op* j, Op* q) {
     Ops x;
     for (int u = 0; u < radix; ++u)
       x.push_back(b.load(work.array, {b.add(b.add(from, b.mul(apart, u)), b.add(b.mul(run, j), q))}));

@@ -1,5 +1,6 @@
 // Stockham's fast Fourier transform, which needs no reordering: each pass takes one factor of the length, and moves the
-// data from one half of a work array to the other. Guards settle which factors there are, but not how many of each.
+// data from one half of a work array to the other. Guards settle which factors there are, but not how many of each,
+// except in short powers of two.
 #pragma once
 
 #include "frontend/emitter.h"
@@ -51,12 +52,15 @@ class Stockham {
   struct Progress;
 
   Stockham(Emitter& e, Op* length, DType dtype, int first_radix);
+  static Stockham plan_fixed(Emitter& e, Op* length, DType dtype);
+  Op* kept_as_loop(Op* extent) const;
   void add_passes(int prime, Op* exponent);
   void pass(const Work& work, const Progress& progress, int radix) const;
   void last_pass(const Work& work, const Progress& progress) const;
 
   ir::Builder& b;
   Op* length_;
+  Op* given_length_ = nullptr;  // If the length has been made a constant.
   Op* roots_;
   int first_radix_;
   std::vector<Passes> passes_;  // After the first.
