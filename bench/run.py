@@ -31,6 +31,7 @@ PARTS = {
         "scaling": "bench.scaling:scaling",
         "tuning": "bench.tuning:tuning",
         "loops": "bench.loops:loops",
+        "programs": "bench.whole_programs:programs",
         "simulations": "bench.simulations:simulations",
         "products": "bench.products:products",
     },
@@ -40,7 +41,7 @@ PARTS = {
     },
 }
 DEFAULT_PARTS = ("warm-call", "throughput", "plain")
-PARTS_WITHOUT_SIZES = ("first-call", "warm-call", "analysis", "long-kernels", "gather")
+PARTS_WITHOUT_SIZES = ("first-call", "warm-call", "analysis", "long-kernels", "gather", "programs")
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.
 PEERS_AT_THEIR_BEST = {

@@ -32,10 +32,16 @@ def has_gpu():
 
 
 def leaves(tree):
-    return [leaf for part in tree for leaf in leaves(part)] if isinstance(tree, tuple) else [tree]
+    if isinstance(tree, dict):
+        return [*tree, *leaves(tuple(tree.values()))]
+    return [leaf for part in tree for leaf in leaves(part)] if isinstance(tree, tuple | list) else [tree]
 
 
 def map_leaves(function, tree):
+    if isinstance(tree, dict):
+        return {key: map_leaves(function, part) for key, part in tree.items()}
+    if isinstance(tree, list):
+        return [map_leaves(function, part) for part in tree]
     if not isinstance(tree, tuple):
         return function(tree)
     parts = [map_leaves(function, part) for part in tree]
@@ -110,6 +116,7 @@ class Backend:
         after = [array.copy() for array in memory]
         restore()
         got = self.kernel(function, **options)(*args)
+        assert map_leaves(lambda _: None, got) == map_leaves(lambda _: None, want), "the results' structure"
         for k, (a, b) in enumerate(zip(leaves(got), leaves(want), strict=True)):
             assert self.on_gpu or type(a) is type(b), f"result {k}"
             assert_same(a, b, tolerance, f"result {k}")

@@ -10,9 +10,7 @@ def poisson_jacobi(f, h, tol, max_iter=2000):
     iterations = 0
     while error > tol and iterations < max_iter:
         u_new = u.copy()
-        u_new[1:-1, 1:-1] = 0.25 * (
-            u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] + h**2 * f[1:-1, 1:-1]
-        )
+        u_new[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] + h**2 * f[1:-1, 1:-1])
         error = np.max(np.abs(u_new - u))
         u = u_new
         iterations += 1
@@ -20,13 +18,7 @@ def poisson_jacobi(f, h, tol, max_iter=2000):
 
 
 def periodic_laplacian(Z):
-    return (
-        np.roll(Z, 1, axis=0)
-        + np.roll(Z, -1, axis=0)
-        + np.roll(Z, 1, axis=1)
-        + np.roll(Z, -1, axis=1)
-        - 4 * Z
-    )
+    return np.roll(Z, 1, axis=0) + np.roll(Z, -1, axis=0) + np.roll(Z, 1, axis=1) + np.roll(Z, -1, axis=1) - 4 * Z
 
 
 def gray_scott(U, V, steps, Du=0.16, Dv=0.08, feed=0.035, kill=0.065):
@@ -86,15 +78,9 @@ def wave_snapshots(velocity, steps, dt, dx, save_every=50):
     snapshots = []
     for n in range(steps):
         laplacian = (
-            current[:-2, 1:-1]
-            + current[2:, 1:-1]
-            + current[1:-1, :-2]
-            + current[1:-1, 2:]
-            - 4 * current[1:-1, 1:-1]
+            current[:-2, 1:-1] + current[2:, 1:-1] + current[1:-1, :-2] + current[1:-1, 2:] - 4 * current[1:-1, 1:-1]
         )
-        following[1:-1, 1:-1] = (
-            2 * current[1:-1, 1:-1] - previous[1:-1, 1:-1] + courant2[1:-1, 1:-1] * laplacian
-        )
+        following[1:-1, 1:-1] = 2 * current[1:-1, 1:-1] - previous[1:-1, 1:-1] + courant2[1:-1, 1:-1] * laplacian
         following[ny // 2, nx // 2] += source[n]
         previous, current, following = current, following, previous
         record[n] = current[1]

@@ -69,6 +69,9 @@ typedef struct TyRuntime {
   int64_t (*overlap)(TyCall* call, int64_t first, int64_t second);
   /* tilery::simplify_space on `packed`. */
   void (*simplify_space)(int64_t* packed, int64_t rank, int64_t arrays);
+
+  /* Hands the caller `count` words of the call's device, in which the kernel has put what it prints. Not for tasks. */
+  int32_t (*report)(TyCall* call, const int64_t* words, int64_t count);
 } TyRuntime;
 
 struct TyCall {

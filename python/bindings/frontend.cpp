@@ -7,6 +7,7 @@
 #include "frontend/arrays.h"
 #include "frontend/control.h"
 #include "frontend/dtypes.h"
+#include "frontend/printing.h"
 #include "frontend/python_numbers.h"
 #include "frontend/ufuncs.h"
 #include "frontend/variables.h"
@@ -25,12 +26,14 @@ nb::object shape_of(const Value& value) {
   return nb::tuple(extents);
 }
 
-// `parts` are strings and integers.
+// `parts` are strings, integers, and pairs of a number and its format.
 void raise_unless(Emitter& e, const Value& condition, ErrorKind kind, nb::handle parts) {
   Message message;
   for (const nb::handle part : parts) {
     if (nb::isinstance<nb::str>(part)) {
       message << nb::cast<std::string_view>(part);
+    } else if (nb::isinstance<nb::tuple>(part)) {
+      show(e, message, to_value(e, part[0]), nb::cast<std::string>(part[1]));
     } else {
       message << as_index(e, to_value(e, part), "a number in a message");
     }
@@ -58,6 +61,7 @@ void bind_types(nb::module_& module) {
   });
   nb::class_<Variable>(module, "Variable")
       .def_ro("held", &Variable::held)
+      .def_prop_ro("changes_shape", [](const Variable& variable) { return variable.start != nullptr; })
       .def_prop_ro("depth", [](const Variable& variable) {
         return (variable.var ? variable.var : variable.held.storage->array)->parent->depth;
       });
@@ -139,6 +143,7 @@ void bind_frontend(nb::module_& module) {
   bind_state(methods);
   bind_schedule(methods);
   bind_control(methods);
+  bind_lists(module, methods);
   bind_numpy(methods);
   bind_complex(methods);
   bind_linalg(methods);

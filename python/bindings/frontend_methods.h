@@ -74,6 +74,7 @@ class Methods {
   nb::class_<Emitter> emitter_;
 };
 
+void bind_lists(nb::module_& module, Methods& def);
 void bind_numpy(Methods& def);
 void bind_shapes(Methods& def);
 void bind_complex(Methods& def);

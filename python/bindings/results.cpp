@@ -50,6 +50,10 @@ ResultTemplate::Node ResultTemplate::parse(nb::handle traced) {
     for (const nb::handle item : traced) tuple.items.push_back(parse(item));
     return tuple;
   }
+  if (traced.type().is(nb::module_::import_("tilery._trace").attr("Assembled"))) {
+    return {
+        .kind = Kind::Call, .value = nb::getattr(traced, "function"), .items = {parse(nb::getattr(traced, "parts"))}};
+  }
   if (!traced.type().is(nb::module_::import_("tilery._trace").attr("Slot"))) return {.value = traced};
 
   Node slot{.kind = static_cast<Kind>(nb::cast<int>(nb::int_(traced.attr("kind")))),
@@ -112,6 +116,7 @@ nb::object Outputs::build(std::span<const TyResult> results, std::span<const Lea
 nb::object Outputs::build(const Node& node) {
   if (node.kind == Kind::Constant) return nb::borrow(node.value);
   if (node.kind == Kind::Tuple) return build_tuple(node);
+  if (node.kind == Kind::Call) return node.value(build(node.items[0]));
   if (node.kind == Kind::Argument) return nb::borrow(leaves_[node.base].object);
   const TyResult& result = results_[node.result];
   if (node.kind == Kind::Number) return python_number(node.dtype, results_.subspan(node.result));

@@ -19,11 +19,19 @@ class ResultTemplate {
  private:
   friend class Outputs;
 
-  enum class Kind : uint8_t { Number, Scalar, Array, Argument, Constant, Tuple };  // The first four are _trace.Kind.
+  enum class Kind : uint8_t {
+    Number,
+    Scalar,
+    Array,
+    Argument,
+    Constant,
+    Tuple,
+    Call
+  };  // The first four are _trace.Kind.
 
   struct Node {
     Kind kind = Kind::Constant;
-    nb::handle value;  // A constant, or the type of a tuple.
+    nb::handle value;  // A constant, the type of a tuple, or the function of a _trace.Assembled.
     std::vector<Node> items;
     DType dtype = DType::U8;
     int result = 0;

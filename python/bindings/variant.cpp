@@ -35,6 +35,13 @@ void* Frame::allocate_output(int64_t output, int64_t bytes) {
   return memory;
 }
 
+void Frame::report(std::span<const int64_t> words) {
+  const bool was_released = released_ != nullptr;
+  retake_gil();
+  reporter_(nb::bytes(reinterpret_cast<const char*>(words.data()), words.size_bytes()));
+  if (was_released) release_gil();
+}
+
 void Frame::release_gil() {
   if (!released_) released_ = PyEval_SaveThread();
 }
@@ -53,9 +60,11 @@ Variant::Variant(nb::handle traced, Arguments& values, const Options& options)
     : key_(values.key()),
       dependencies_(nb::getattr(traced, "dependencies"), references_),
       result_(nb::getattr(traced, "result")),
+      reporter_(nb::getattr(traced, "reporter")),
       defers_checks_(options.defers_checks),
       brevity_(program_of(traced)) {
   references_.append(traced.attr("result"));
+  references_.append(reporter_);
   for (PyObject* constant : key_.constants) references_.append(nb::handle(constant));
   for (const nb::handle array : traced.attr("captured")) {
     references_.append(array);
@@ -129,6 +138,7 @@ void Variant::prepare(Frame& frame) const {
   frame.arguments = frame.argument_storage_.data();
   frame.results = frame.result_storage_.data();
   frame.operands = operands_;
+  frame.reporter_ = reporter_;
   frame.defers_checks = defers_checks_;
   frame.outputs_.start(result_, placement_);
 }

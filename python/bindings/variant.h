@@ -15,6 +15,7 @@ namespace tilery::python {
 class Frame final : public runtime::Caller {
  public:
   void* allocate_output(int64_t output, int64_t bytes) override;
+  void report(std::span<const int64_t> words) override;
   void before_waiting() override { release_gil(); }
 
   // Drops what the call holds.
@@ -34,6 +35,7 @@ class Frame final : public runtime::Caller {
   std::vector<TyResult> result_storage_;
   std::vector<DeviceMemory> uploads_;
   Outputs outputs_;
+  nb::handle reporter_;
   PyThreadState* released_ = nullptr;
 };
 
@@ -71,6 +73,7 @@ class Variant {
   Key key_;
   Dependencies dependencies_;
   ResultTemplate result_;
+  nb::handle reporter_;
   std::vector<PyObject*> captured_;
   std::vector<LeafType> types_;
   std::vector<runtime::Operand> operands_;

@@ -34,7 +34,8 @@ Ops Timeline::writes_between(const Op* array, const Op* from, const Op* to) cons
   Ops found;
   auto write = std::ranges::upper_bound(writes_, end_[from->id], {}, [&](const Op* op) { return start_[op->id]; });
   for (; write != writes_.end() && start_[(*write)->id] <= last; ++write) {
-    if (may_alias(array, array_of(*write))) found.push_back(*write);
+    if (may_alias(array, array_of(*write)) || ((*write)->is(Kind::Exchange) && (*write)->operands[1] == array))
+      found.push_back(*write);
   }
   return found;
 }

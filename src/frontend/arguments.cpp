@@ -7,6 +7,7 @@
 
 #include "frontend/arrays.h"
 #include "frontend/dtypes.h"
+#include "frontend/growing.h"
 #include "frontend/lens.h"
 #include "frontend/python_numbers.h"
 #include "frontend/reshaping.h"
@@ -107,7 +108,7 @@ Value array_argument(Emitter& e, const ir::Argument& argument, int param) {
 
 // Whether the caller can be given a view of this value's own memory.
 bool is_returnable(const Value& value) {
-  if (!value.is_array()) return false;
+  if (!value.is_array() || grows(*value.storage)) return false;
   const Storage& storage = *value.storage;
   if (storage.array->dtype() != value.dtype && storage.argument < 0) return false;
   // A lens counts on NumPy's layout, and a tensor's memory is in C's order.
@@ -130,7 +131,8 @@ Values make_returnable(Emitter& e, Values values) {
     if (value.is_array()) e.will_read(value);
     if (value.weak || is_returnable(value)) continue;
     Storage* shared = value.storage;
-    if (!shared || value.part != Part::Whole || std::ranges::count(values, shared, &Value::storage) == 1) {
+    if (!shared || grows(*shared) || value.part != Part::Whole ||
+        std::ranges::count(values, shared, &Value::storage) == 1) {
       value = copy_out(e, value);
       continue;
     }

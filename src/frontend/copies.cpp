@@ -33,9 +33,10 @@ void refuse_stale(const Emitter& e, const Storage& storage) {
   e.refuse(message);
 }
 
-bool Copies::record(const std::vector<Transfer>& transfers) {
+bool Copies::record(const std::vector<Transfer>& transfers, int time) {
   const std::vector<Pair> before = pairs_;
-  const auto add = [&](const Pair& pair) {
+  const auto add = [&](Pair pair) {
+    pair.time = time;
     if (pair.copy != pair.original && std::ranges::find(pairs_, pair) == pairs_.end()) pairs_.push_back(pair);
   };
   for (const auto& [copy, original] : transfers) {
@@ -75,7 +76,7 @@ void Copies::close_loop(Emitter& e, const std::vector<Transfer>& transfers, int 
     Storage* original = pairs_[k].original;
     if (!outlives_iteration(copy) || !outlives_iteration(original)) continue;
     for (auto [written, other] : {std::pair(copy, original), std::pair(original, copy)}) {
-      if (k >= known && written->last_write > began) make_stale(e, *other);
+      if ((k >= known || pairs_[k].time > began) && written->last_write > began) make_stale(e, *other);
       if (other->stale_since > began && other->last_read > began) refuse_stale(e, *other);
     }
   }

@@ -16,7 +16,8 @@ class Copies {
   };
 
   // Notes copies that are made all at once, as in `u, v = v, u`. Returns whether that told anything new.
-  bool record(const std::vector<Transfer>& transfers);
+  // A copy that outlasts the iteration without being written again, as in a list, gives the `time`.
+  bool record(const std::vector<Transfer>& transfers, int time = 0);
   // Notes a write to `target`, of the elements of `source` if it is given.
   void write(Emitter& e, const Value& target, const Value* source) const;
   // Notes the copies on a loop's back edge, and what its writes do to its later iterations.
@@ -27,6 +28,7 @@ class Copies {
     Storage* copy;
     Storage* original;
     std::optional<Value> view;  // What was copied, if that is known.
+    int time = 0;
     bool operator==(const Pair&) const = default;
   };
 

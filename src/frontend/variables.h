@@ -8,6 +8,10 @@ namespace tilery::frontend {
 struct Variable {
   Value held;  // A number's type, or the buffer.
   Op* var = nullptr;
+  // If its shape changes, the extents that do are endless in `held`, and have Vars here; the others have null. The
+  // axes up to the last of them are then one axis of the buffer, in which the array begins at the row in `start`.
+  Ops extents;
+  Op* start = nullptr;
 };
 
 // A value, not to be computed with, whose type and shape both of a name's values can take. `depth` is where the name

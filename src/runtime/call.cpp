@@ -3,8 +3,51 @@
 #include <fmt/args.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/thread_pool.h"
+
+namespace {
+
+// In a check's message, "{}" is an integer. Otherwise a letter after the colon tells how to read the bits: as a bool,
+// an integer, an unsigned, or a double that came from a double or a float. The rest is the format of that.
+struct Detail {
+  int64_t bits;
+};
+
+// With Python's ".0" after a whole number.
+template <class Real>
+std::string shortest(Real number) {
+  const std::string digits = fmt::format("{}", number);
+  return digits.find_first_not_of("-0123456789") == std::string::npos ? digits + ".0" : digits;
+}
+
+std::string spell(Detail detail, char type, std::string_view spec) {
+  const auto format = [&](auto number) { return fmt::format(fmt::runtime(fmt::format("{{:{}}}", spec)), number); };
+  const auto real = std::bit_cast<double>(detail.bits);
+  if (type == 'b' && spec.empty()) return detail.bits != 0 ? "True" : "False";
+  if (type == 'd' || type == 'f')
+    return !spec.empty() ? format(real) : type == 'd' ? shortest(real) : shortest(static_cast<float>(real));
+  return type == 'u' ? format(static_cast<uint64_t>(detail.bits)) : format(detail.bits);
+}
+
+}  // namespace
+
+template <>
+struct fmt::formatter<Detail> {
+  std::string_view spec;
+
+  auto parse(format_parse_context& context) {
+    const auto* end = std::find(context.begin(), context.end(), '}');
+    spec = {context.begin(), end};
+    return end;
+  }
+
+  auto format(Detail detail, format_context& context) const {
+    const std::string text = spec.empty() ? spell(detail, 'i', "") : spell(detail, spec[0], spec.substr(1));
+    return std::copy(text.begin(), text.end(), context.out());
+  }
+};
 
 namespace tilery::runtime {
 
@@ -66,21 +109,29 @@ struct Services {
     return attempt(call, [&](Call& c) { c.read(to, from, bytes); });
   }
 
+  static int32_t report(TyCall* call, const int64_t* words, int64_t count) {
+    return attempt(call, [&](Call& c) {
+      std::vector<int64_t> copy(count);
+      c.read(copy.data(), words, count * static_cast<int64_t>(sizeof(int64_t)));
+      c.caller_.report(copy);
+    });
+  }
+
   static int64_t overlap(TyCall* call, int64_t first, int64_t second) {
     const Caller& caller = self(call).caller_;
     if (first != second) return static_cast<int64_t>(tilery::overlap(caller.layout(first), caller.layout(second)));
     return static_cast<int64_t>(overlaps_itself(caller.layout(first)) ? Overlap::Partial : Overlap::None);
   }
 
-  static constexpr TyRuntime kTable = {allocate, release, allocate_output, run_tasks,     fail,
-                                       launch,   read,    overlap,         simplify_space};
+  static constexpr TyRuntime kTable = {allocate, release, allocate_output, run_tasks,      fail,
+                                       launch,   read,    overlap,         simplify_space, report};
 };
 
 UserError error_of(const TyFailure& failure, const Interface& interface) {
   expect(failure.check >= 1 && failure.check <= std::ssize(interface.checks), "an unknown check failed");
   const CheckInfo& check = interface.checks[failure.check - 1];
   fmt::dynamic_format_arg_store<fmt::format_context> details;
-  for (const int64_t detail : failure.details) details.push_back(detail);
+  for (const int64_t detail : failure.details) details.push_back(Detail{detail});
   return {check.error, fmt::vformat(check.text, details), check.source ? &*check.source : nullptr};
 }
 

@@ -27,6 +27,8 @@ class Caller {
 
   // Memory where the arguments live, which the caller keeps. Never null: it throws instead.
   virtual void* allocate_output(int64_t output, int64_t bytes) = 0;
+  // What the kernel prints: see frontend/printing.h. May throw.
+  virtual void report(std::span<const int64_t> /*words*/) {}
   // The call is about to wait for a device.
   virtual void before_waiting() {}
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -15,7 +16,11 @@ constexpr int64_t kStackBudget = 96 << 10;
 
 class MemoryLowering : public Rewriter {
  public:
-  MemoryLowering(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+  MemoryLowering(const Function& function, const Target& target) : Rewriter(function), target_(target) {
+    walk(function.body(), [&](const Op* op) {
+      if (op->is(Kind::Exchange)) exchanged_.insert(op->operands.begin(), op->operands.end());
+    });
+  }
 
  private:
   Op* rewrite(Op* old) override {
@@ -37,7 +42,8 @@ class MemoryLowering : public Rewriter {
   Op* allocate(Op* old) {
     Op* count = map(old->operands[0]);
     const int64_t bytes = std::min(count->range.high, kStackBudget) * bytes_of(old->dtype());
-    if (!target_.is_device() && bytes <= kLargestOnStack && on_stack_ + bytes <= kStackBudget) {
+    if (!target_.is_device() && !exchanged_.contains(old) && bytes <= kLargestOnStack &&
+        on_stack_ + bytes <= kStackBudget) {
       on_stack_ += bytes;
       return b.alloc(old->dtype(), {b.index(std::max<int64_t>(count->range.high, 1))}, {.space = Space::Private});
     }
@@ -58,6 +64,7 @@ class MemoryLowering : public Rewriter {
   }
 
   const Target& target_;
+  std::unordered_set<const Op*> exchanged_;
   int64_t on_stack_ = 0;
 };
 

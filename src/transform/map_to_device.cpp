@@ -21,6 +21,7 @@ bool is_own_kernel(const Op* op) {
 bool needs_host(const Op* op) {
   if (is_parallel_loop(op)) return is_own_kernel(op);
   if (op->is(Kind::Launch) || op->is(Kind::Result) || op->is(Kind::SimplifySpace)) return true;
+  if (op->is(Kind::Exchange) || op->is(Kind::Report)) return true;
   if (op->is(Kind::Alloc)) return op->attrs.space != Space::Heap;
   if (is_memory_access(op)) return !on_device(op);
   return std::ranges::any_of(op->regions,

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "ir/verify.h"
+#include "transform/buffers.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -33,6 +34,8 @@ constexpr Step kSteps[] = {
     {"tile_stencils", tile_stencils, For::Cpus},
     {"share_accumulations", share_accumulations},  // np.add.at is now a loop like any other.
 
+    {"exchange_buffers", exchange_buffers},
+    {"grow_arrays", grow_arrays},
     {"flatten", flatten},
     {"simplify_spaces", simplify_spaces},  // Before unrolling: a short axis that merges needs no shuffles.
     {"split_complex", split_complex},      // After the spaces, for which an element is then one access.

@@ -28,12 +28,6 @@ def none_or_number(x):
     return found
 
 
-def shrinks(x):
-    while x.sum() > 0:
-        x = x[1:]
-    return x
-
-
 def breaks_from_grid(x):
     for i in ty.grid(len(x)):
         if x[i] > 0:
@@ -48,11 +42,6 @@ def adds_by_index_in_a_tile(x):
 def tile_as_number(x):
     for i in ty.tile(len(x)):
         x[i] = i * 2
-
-
-def appends(x):
-    parts = []
-    parts.append(x)
 
 
 def recurses(x):
@@ -108,11 +97,9 @@ def casts_in_place(x):
         (uses_try, ty.CompileError, "Try"),
         (two_types, ty.CompileError, "'total' is a float32 on one path and a float64"),
         (none_or_number, ty.CompileError, "'found'"),
-        (shrinks, ty.CompileError, "shape of 'x' changes"),
         (breaks_from_grid, ty.CompileError, "break"),
         (adds_by_index_in_a_tile, ty.CompileError, "np.add.at"),
         (tile_as_number, ty.CompileError, r"\.index"),
-        (appends, ty.CompileError, "append"),
         (recurses, ty.CompileError, "32 deep"),
         (unrolls_without_end, ty.CompileError, "split it"),
         (writes_through_a_rebound_name, ty.CompileError, "copy"),
@@ -123,8 +110,7 @@ def casts_in_place(x):
         (lambda x: np.savetxt("x", x), ty.CompileError, "savetxt is not supported"),
         (lambda x: x.tobytes(), ty.CompileError, "tobytes"),
         (lambda x: np.random.rand(3), ty.CompileError, "rand is not supported"),
-        (lambda x: print(x), ty.CompileError, "print"),
-        (lambda x: [x, x], ty.CompileError, "cannot return a list"),
+        (lambda x: slice(1, 2), ty.CompileError, "cannot leave a kernel"),
         (lambda x: x.astype(np.longdouble), ty.CompileError, "float128"),
         (lambda x: np.add(x, 1, subok=True), ty.CompileError, "subok"),
         (lambda x: x.sum(axis=int(x[0])), ty.CompileError, "axis must be known"),
@@ -134,7 +120,7 @@ def casts_in_place(x):
         (lambda x: x[0, 0], IndexError, "too many indices"),
         (lambda x: x[x[0]], IndexError, "must be an integer"),
         (lambda x: x & 1, TypeError, "not defined for float32"),
-        (lambda x: range(x[0])[0], ty.CompileError, "cannot be indexed"),
+        (lambda x: np.add[0], ty.CompileError, "cannot be indexed"),
         (lambda x: 1 if x > 0 else 2, ValueError, r"\.any\(\)"),
     ],
 )

@@ -1,6 +1,7 @@
 """Walks a kernel's syntax tree and calls the C++ front end, which builds the IR.
 
-The tracer is one object, in layers: scope, merging, expressions, statements, calls.
+The tracer is one object, in layers: scope, containers, merging, carrying, reporting, expressions, comprehensions,
+statements, loops, calls.
 """
 
 import contextlib
@@ -11,12 +12,13 @@ from typing import Any
 from tilery._schedule import Schedule
 from tilery._trace import scheduling
 from tilery._trace.calls import Calls
-from tilery._trace.library import Bound
-from tilery._trace.scope import Closure, Frame
-from tilery._trace.traced import MISSING, Base, Dependency, Kind, Slot, Traced
-from tilery._trace.values import NeedsConstant, Retrace, Unreachable, Value, describe_type, is_static, map_leaves
+from tilery._trace.containers import find_containers
+from tilery._trace.exporting import map_template, template_of, values_in
+from tilery._trace.scope import FROM_OUTSIDE, Frame, Lessons
+from tilery._trace.traced import MISSING, Assembled, Base, Dependency, Kind, Slot, Traced
+from tilery._trace.values import NeedsConstant, Retrace, Unreachable
 
-__all__ = ["MISSING", "Base", "Dependency", "Kind", "Slot", "Traced", "trace"]
+__all__ = ["MISSING", "Assembled", "Base", "Dependency", "Kind", "Slot", "Traced", "trace"]
 
 
 def trace(
@@ -32,10 +34,10 @@ def trace(
     for which `describe` gives a `_core.Argument` rather than None.
     """
     pinned: list[tuple[int, int]] = []
-    outliving: set[tuple[Any, str]] = set()
+    lessons = Lessons()
     while True:
-        tracer = Calls(function.__name__, describe, reorder)
-        tracer.e.pinned, tracer.outliving = pinned, outliving
+        tracer = Calls(function.__name__, describe, reorder, lessons)
+        tracer.e.pinned = pinned
         with contextlib.suppress(Retrace):
             result = _run(tracer, function, arguments, schedule)
             # Extents that were specialised on along the way are better constants from the start.
@@ -45,7 +47,8 @@ def trace(
     scheduling.finish(tracer, schedule)
     template = _template(tracer, result)
     written = tuple(tracer.e.written_arguments())
-    return Traced(tracer.e.finish(), template, tuple(tracer.captured), tuple(tracer.dependencies.values()), written)
+    dependencies = tuple(tracer.dependencies.values())
+    return Traced(tracer.e.finish(), template, tuple(tracer.captured), dependencies, written, tracer.reporter)
 
 
 def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...], schedule: Schedule) -> Any:
@@ -55,6 +58,8 @@ def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...], sche
         args = frame.definition.node.args
         parameters = [p.arg for p in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if p]
         frame.names = {name: tracer.argument(name, thing) for name, thing in zip(parameters, arguments, strict=True)}
+        for container in find_containers(frame.names.values())[0].values():
+            tracer.freeze(container, FROM_OUTSIDE)
         scheduling.start(tracer, schedule)
         return tracer.run_function(frame)
     except Unreachable:
@@ -66,20 +71,10 @@ def _run(tracer: Calls, function: FunctionType, arguments: tuple[Any, ...], sche
 
 
 def _template(tracer: Calls, result: Any) -> Any:
-    values: dict[int, Any] = {}
-
-    def collect(part: Any) -> None:
-        if isinstance(part, tuple):
-            for item in part:
-                collect(item)
-        elif isinstance(part, Value):
-            values[id(part)] = part
-        elif not is_static(part) or isinstance(part, list | dict | slice | Closure | Bound):
-            tracer.refuse(f"a kernel cannot return {describe_type(part)}; return arrays, numbers and tuples of them")
-
-    collect(result)
+    template = template_of(tracer, result)
+    values = {id(value): value for value in values_in(template)}
     slots = {}
     for (key, value), returned in zip(values.items(), tracer.e.add_results(values.values()), strict=True):
         base = None if returned.form == Kind.NUMBER else Base(returned.in_output, returned.base)
         slots[key] = Slot(returned.slot, Kind(returned.form), value.dtype, value.rank, base)
-    return map_leaves(lambda leaf: slots.get(id(leaf), leaf), result)
+    return map_template(lambda leaf: slots.get(id(leaf), leaf), template)

@@ -1,23 +1,43 @@
 """Calls and attributes."""
 
 import ast
+import dataclasses
 import functools
 import inspect
+import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tilery import _core
-from tilery._trace import library, numpy_library, python_library  # noqa: F401  (The last two fill the first.)
+from tilery._trace import collections_library, library, numpy_library, python_library  # noqa: F401  (They fill library.)
+from tilery._trace.comprehensions import CONSUMERS, Generator
 from tilery._trace.flow import RESULT, Definition
+from tilery._trace.loops import Loops
 from tilery._trace.scope import Closure, Frame
-from tilery._trace.statements import Statements
-from tilery._trace.values import Tile, Value, describe_type, is_sequence, is_static
+from tilery._trace.values import Instance, RunTimeList, Text, Tile, Value, describe_type, is_static, resolve
 
 _DEEPEST_CALLS = 32
 _Parameter = inspect.Parameter
+_CACHED: Any = type(functools.cache(id))
+
+
+def _package_of(callee: Any) -> str:
+    return (getattr(callee, "__module__", None) or type(callee).__module__).partition(".")[0]
+
+
+def _is_users(function: Any) -> bool:
+    return isinstance(function, FunctionType) and _package_of(function) not in (
+        "numpy",
+        "tilery",
+        *sys.stdlib_module_names,
+    )
+
+
+def _is_foldable(args: list[Any]) -> bool:
+    return is_static(args) and not any(isinstance(arg, Closure | library.Bound | Generator | Instance) for arg in args)
 
 
 def _signature(args: ast.arguments, defaults: dict[str, Any]) -> inspect.Signature:
@@ -38,7 +58,7 @@ def _signature(args: ast.arguments, defaults: dict[str, Any]) -> inspect.Signatu
     )
 
 
-class Calls(Statements):
+class Calls(Loops):
     _call_depth = 0
 
     def run_function(self, frame: Frame) -> Any:
@@ -48,6 +68,7 @@ class Calls(Statements):
                 self.refuse(
                     f"calls nest more than {_DEEPEST_CALLS} deep, and each is inlined; write recursion as a loop"
                 )
+            frame.cells = {name: frame.names.pop(name) for name in sorted(frame.cell_names) if name in frame.names}
             with self.within(frame):
                 self.run(frame.definition.body)
                 return self.read(frame.names.get(RESULT))
@@ -55,8 +76,11 @@ class Calls(Statements):
             self._call_depth -= 1
 
     def _evaluate_Attribute(self, node: ast.Attribute) -> Any:
-        holder, name = self.evaluate(node.value), node.attr
+        holder = self.evaluate(node.value)
         self.at(node)
+        return self.attribute(holder, node.attr)
+
+    def attribute(self, holder: Any, name: str) -> Any:
         if isinstance(holder, Value | Tile) or type(holder) in (bool, int, float, complex):
             properties, methods = (
                 (library.TILE_PROPERTIES, {}) if isinstance(holder, Tile) else (library.PROPERTIES, library.METHODS)
@@ -71,19 +95,36 @@ class Calls(Statements):
             )
         if isinstance(holder, np.ufunc) and name in library.UFUNC_METHODS:
             return library.Bound(library.UFUNC_METHODS[name], holder, name)
-        if is_sequence(holder):
-            if name not in getattr(holder, "_fields", ()):
-                self.refuse(f"'.{name}' of {describe_type(holder)} is not supported in a kernel; use an array")
+        if isinstance(holder, Instance) and name in holder:
+            return holder[name]
+        if name in getattr(holder, "_fields", ()) and isinstance(holder, tuple):
             return getattr(holder, name)
+        kind = holder.kind if isinstance(holder, Instance) else type(holder)
+        member = inspect.getattr_static(kind, name, None)
+        if isinstance(member, property) and _is_users(member.fget):
+            return self.call(member.fget, [holder], {})
+        if isinstance(holder, Instance | tuple) and (kind is not tuple and hasattr(kind, name)):
+            if isinstance(member, FunctionType):
+                return library.Bound(lambda t, *args, **keywords: t.call(member, list(args), keywords), holder, name)
+            if name not in library.LIST_METHODS:
+                return self.outside_attribute(kind, name)
+        if isinstance(holder, str) and name in ("format", "join"):
+            return library.Bound(library.STRING_METHODS[name], holder, name)
+        if isinstance(holder, tuple | list | dict | RunTimeList | Text):
+            methods = library.DICT_METHODS if isinstance(holder, dict) else library.LIST_METHODS
+            if name not in methods or not hasattr(list if kind is RunTimeList else kind, name):
+                self.refuse(f"'.{name}' of {describe_type(holder)} is not supported in a kernel")
+            return library.Bound(methods[name], holder, name)
         return self.outside_attribute(holder, name)
 
     def _evaluate_Call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)
-        args = self.spread(node.args)
+        lazily = len(node.args) > 0 and any(callee is consumer for consumer in CONSUMERS)
+        args = [self.lazily(node.args[0])] if lazily and isinstance(node.args[0], ast.GeneratorExp) else []
+        args += self.spread(node.args[len(args) :])
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
-            value = self.evaluate(keyword.value)
-            keywords.update({keyword.arg: value} if keyword.arg else value)
+            keywords.update({keyword.arg: self.evaluate(keyword.value)} if keyword.arg else self.mapping(keyword.value))
         self.at(node)
         try:
             result = self.call(callee, args, keywords)
@@ -95,15 +136,25 @@ class Calls(Statements):
         return result
 
     def call(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+        args = [resolve(arg) for arg in args]
         if isinstance(callee, library.Bound):
-            return self._call_library(callee.name, callee.function, [callee.holder, *args], keywords)
+            args = self.operand(args) if isinstance(callee.holder, Value | np.ufunc) else args
+            return self._call_library(callee.name, callee.function, [resolve(callee.holder), *args], keywords)
+        if isinstance(callee, Instance) and hasattr(callee.kind, "__call__"):  # noqa: B004  (It stands for an object.)
+            return self.call(self.attribute(callee, "__call__"), args, keywords)
         if isinstance(callee, Closure):
             frame = Frame(callee.definition, callee.frame.function, callee.frame)
             return self._inline(frame, callee.defaults, args, keywords)
         name = getattr(callee, "__name__", type(callee).__name__)
         if not callable(callee):
             self.refuse(f"{describe_type(callee)} cannot be called", "TypeError")
-        if id(callee) in library.FOLDED and is_static([*args, *keywords.values()]):
+        package = _package_of(callee)
+        if args and isinstance(args[0], RunTimeList) and id(callee) in collections_library.JOINS:
+            return self._call_library(name, collections_library.JOINS[id(callee)], args, keywords)
+        if package == "numpy":
+            args = self.operand(args)
+        is_of_text = isinstance(getattr(callee, "__self__", None), str)
+        if (id(callee) in library.FOLDED or is_of_text) and _is_foldable([*args, *keywords.values()]):
             try:
                 return self.admit(name, callee(*args, **keywords))
             except (ArithmeticError, ValueError, TypeError) as error:
@@ -117,11 +168,24 @@ class Calls(Statements):
             return self.call(callee.func, [*self.admit(name, callee.args), *args], given | keywords)
         if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
             return callee(*args, **keywords)
-        package = (getattr(callee, "__module__", None) or type(callee).__module__).partition(".")[0]
-        if isinstance(callee, _core.Dispatcher):
+        if isinstance(callee, type) and (_is_users(callee.__init__) or callee is SimpleNamespace):  # type: ignore[misc]
+            return self._instantiate(callee, args, keywords)
+        if isinstance(callee, _core.Dispatcher | _CACHED):
             return self.call(vars(callee)["__wrapped__"], args, keywords)
         if isinstance(callee, MethodType) and package != "numpy":
             return self.call(callee.__func__, [callee.__self__, *args], keywords)
+        if _is_users(method := inspect.getattr_static(type(callee), "__call__", None)):
+            return self.call(method, [callee, *args], keywords)
+        if (
+            "random"
+            in (getattr(callee, "__module__", None) or type(getattr(callee, "__self__", None)).__module__).split(".")[
+                :2
+            ]
+        ):
+            self.refuse(
+                "random numbers with a hidden state are not supported in a kernel; pass them in, or use "
+                "ty.random.uniform, normal or integers(seed, counter)"
+            )
         if not isinstance(callee, FunctionType) or package in ("numpy", "tilery"):
             kind = (
                 "the built-in "
@@ -134,6 +198,29 @@ class Calls(Statements):
             )
         definition = self.definition_of(callee)
         return self._inline(Frame(definition, callee, None), self._defaults_of(callee, definition), args, keywords)
+
+    def _instantiate(self, kind: type, args: list[Any], keywords: dict[str, Any]) -> Instance:
+        made = Instance(kind)
+        initialise = kind.__init__  # type: ignore[misc]
+        if kind is SimpleNamespace:
+            made.update(keywords)
+        elif not dataclasses.is_dataclass(kind) or initialise.__code__.co_filename != "<string>":
+            self.call(initialise, [made, *args], keywords)
+        else:
+            try:
+                given = inspect.signature(kind).bind(*args, **keywords).arguments
+            except TypeError as error:
+                self.refuse(f"{kind.__name__}(): {error}", "TypeError")
+            for field in dataclasses.fields(kind):
+                if field.name in given:
+                    made[field.name] = given[field.name]
+                elif field.default is not dataclasses.MISSING:
+                    made[field.name] = self.admit(field.name, field.default)
+                elif field.default_factory is not dataclasses.MISSING:
+                    made[field.name] = self.call(field.default_factory, [], {})
+            if hasattr(kind, "__post_init__"):
+                self.call(kind.__post_init__, [made], {})
+        return made
 
     def _defaults_of(self, function: FunctionType, definition: Definition) -> dict[str, Any]:
         positional = [*definition.node.args.posonlyargs, *definition.node.args.args]

@@ -2,24 +2,31 @@
 
 import ast
 import contextlib
+import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from tilery._trace.flow import Definition
-from tilery._trace.library import SUBSCRIPTED
-from tilery._trace.merging import Merging
+from tilery._trace.library import LIST_METHODS, SUBSCRIPTED
+from tilery._trace.reporting import CONVERSIONS, Reporting
 from tilery._trace.scope import Closure, Frame
 from tilery._trace.values import (
+    Instance,
+    NeedsConstant,
+    RunTimeList,
     Series,
     Space,
+    Text,
     Tile,
     Value,
     describe_type,
     is_array,
+    is_container,
     is_numeric,
     is_sequence,
     is_static,
+    resolve,
 )
 
 MOST_UNROLLED = 32
@@ -56,7 +63,7 @@ def index_items(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
-class Expressions(Merging):
+class Expressions(Reporting):
     def evaluate(self, node: ast.expr) -> Any:
         method = getattr(self, f"_evaluate_{type(node).__name__}", None)
         if method is None:
@@ -64,7 +71,16 @@ class Expressions(Merging):
             self.refuse(
                 f"this kind of expression ({type(node).__name__}) is not supported in a kernel; move it outside"
             )
-        return method(node)
+        return resolve(method(node))
+
+    def call(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def attribute(self, holder: Any, name: str) -> Any:
+        raise NotImplementedError
+
+    def run_function(self, frame: Frame) -> Any:
+        raise NotImplementedError
 
     def condition(self, node: ast.expr) -> Any:
         """An expression's truth, as a Python bool at compile time or at run time."""
@@ -75,11 +91,24 @@ class Expressions(Merging):
         return self.truth(value)
 
     def truth(self, value: Any) -> Any:
-        return self.e.python_bool(value) if isinstance(value, Value | Tile) else bool(value)
+        value = resolve(value)
+        if isinstance(value, RunTimeList | Series):
+            value = self.count_of(self.series(value))
+        return (
+            self.e.python_bool(value) if isinstance(value, Value | Tile) else isinstance(value, Instance) or bool(value)
+        )
 
     def operate(self, op: type, *operands: Any) -> Any:
         name, compute = OPERATORS[op]
         first, last = operands[0], operands[-1]
+        if isinstance(first, str) and op is ast.Mod:
+            return self.percent(first, last)
+        if op is ast.Add and all(isinstance(x, str | Text) for x in operands):
+            return self.text(operands)
+        if op is ast.BitOr and type(first) is dict and type(last) is dict:
+            return first | last
+        if any(isinstance(x, RunTimeList) for x in operands):
+            return self._operate_on_lists(op, operands)
         if isinstance(first, Tile) and op in (ast.Add, ast.Sub):
             return self.e.shift_tile(first, last if op is ast.Add else self.operate(ast.USub, last))
         if isinstance(last, Tile) and op is ast.Add:
@@ -102,6 +131,16 @@ class Expressions(Merging):
                 return compute(*operands)
         return self.e.operator(name, operands)
 
+    def _operate_on_lists(self, op: type, operands: tuple[Any, ...]) -> Any:
+        if op is ast.Add and all(isinstance(x, list | RunTimeList) for x in operands):
+            joined = RunTimeList(self.place, self.e.depth(), 0)
+            for part in operands:
+                LIST_METHODS["extend"](self, joined, part)
+            return joined
+        if not any(is_array(x) or (isinstance(x, Value) and not x.weak and op is not ast.Mult) for x in operands):
+            self.refuse("a list whose length is found at run time supports only +; make an array with np.array")
+        return self.operate(op, *self.operand(operands))
+
     def _operate_on_sequences(self, op: type, first: Any, last: Any) -> Any:
         if op in (ast.Eq, ast.NotEq):
             equal = is_sequence(first) and is_sequence(last) and isinstance(first, list) == isinstance(last, list)
@@ -113,6 +152,10 @@ class Expressions(Merging):
             return first + type(first)(last) if isinstance(first, list) else (*first, *last)
         if op is ast.Mult:
             parts, count = (first, last) if is_sequence(first) else (last, first)
+            is_long = not isinstance(count, int) or count * len(parts) > _MOST_ITEMS
+            if is_long and isinstance(parts, list) and self._alike_numbers(parts) and not self.e.in_parallel_loop():
+                length = self.operate(ast.Mult, self.e.make_steps(0, count, 1).count, len(parts))
+                return self.collect(length, lambda k: self.get_item(parts, self.operate(ast.Mod, k, len(parts))))
             count = self.constant(count, "the length of a tuple")
             if isinstance(count, int) and count * len(parts) <= _MOST_ITEMS:
                 return parts * count
@@ -126,8 +169,13 @@ class Expressions(Merging):
         return series.item(value) if series.item else value
 
     def series(self, iterable: Any) -> Series:
+        iterable = resolve(iterable)
         if isinstance(iterable, Series):
             return iterable
+        if isinstance(iterable, RunTimeList):
+            return Series(0, self.length_of(iterable), 1, functools.partial(self.get_from_list, iterable))
+        if isinstance(iterable, str | frozenset) or type(iterable) is dict:
+            iterable = tuple(iterable)
         if isinstance(iterable, range):
             return Series(iterable.start, iterable.stop, iterable.step)
         if is_sequence(iterable):
@@ -140,7 +188,7 @@ class Expressions(Merging):
 
     def items(self, iterable: Any, expected: int | None = None) -> list[Any]:
         """The items of an iterable whose length is known while tracing, or is `expected`."""
-        if is_sequence(iterable):
+        if is_sequence(iterable := resolve(iterable)):
             return list(iterable)
         series = self.series(iterable)
         count = self.count_of(series)
@@ -164,20 +212,92 @@ class Expressions(Merging):
 
     def get_item(self, container: Any, index: Any) -> Any:
         if isinstance(container, Value):
-            return self.e.get_item(container, index_items(index))
+            return self.e.get_item(container, index_items(self.operand(index)))
         if id(container) in SUBSCRIPTED:
             return SUBSCRIPTED[id(container)](self, index_items(index))
+        if isinstance(container, Series) and not isinstance(index, slice):
+            return self.item_of(container, self._positions(self.count_of(container), index))
+        if isinstance(container, RunTimeList):
+            if not isinstance(index, slice):
+                return self.get_from_list(container, index)
+            positions = self._positions(self.length_of(container), index)
+            return self.collect(positions.shape[0], lambda k: self.get_item(container, self.get_item(positions, k)))
+        if isinstance(container, dict) and not isinstance(container, Instance):
+            if (key := self.key(index)) not in container:
+                self.refuse(f"{describe_type(container)} has no key {key!r}")
+            return container[key]
         if not is_sequence(container) and not isinstance(container, str | range):
             self.refuse(f"{describe_type(container)} cannot be indexed in a kernel; use an array or a tuple")
-        if isinstance(index, slice):
-            index = slice(*self.constant((index.start, index.stop, index.step), "a slice of a tuple"))
-        elif isinstance(index, Value) and not self.e.is_decidable(index) and self._alike_numbers(container):
-            entry = self.e.get_item(self.e.array(container, None), [index])
-            return entry if isinstance(container[0], Value) and not container[0].weak else self.e.python_item(entry)
+        if isinstance(index, Value) and not self.e.is_decidable(index):
+            if self._alike_numbers(container):
+                entry = self.e.get_item(self.e.array(container, None), [index])
+                strong = isinstance(container[0], Value) and not container[0].weak
+                return entry if strong else self.e.python_item(entry)
+            if len(container) == 0:
+                self.fail("IndexError", "index out of range")
         try:
-            return container[self.constant(index, "an index into a tuple")]
-        except (IndexError, TypeError, ValueError) as error:
+            return container[self.position(index)]
+        except IndexError as error:
+            self.fail("IndexError", str(error))
+        except (TypeError, ValueError) as error:
             self.refuse(str(error), type(error).__name__)
+
+    def _positions(self, length: Any, index: Any) -> Any:
+        positions = self.e.get_item(self.e.arange(0, length, 1, None), [index])
+        return positions if is_array(positions) else self.e.python_item(positions)
+
+    def position(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return slice(*self.constant((index.start, index.stop, index.step), "a slice of a tuple or list"))
+        return self.constant(index, "an index into a tuple or list")
+
+    def key(self, key: Any) -> Any:
+        if isinstance(key, Text):
+            raise NeedsConstant("the key of a dict must be known before the kernel starts; use a list or an array")
+        key = self.constant(key, "the key of a dict")
+        if not isinstance(key, Hashable):
+            self.refuse(f"{describe_type(key)} cannot be the key of a dict", "TypeError")
+        return key
+
+    def set_item(self, container: Any, index: Any, value: Any) -> None:
+        if isinstance(container, list) and isinstance(index, Value) and not self.e.is_decidable(index):
+            if not self._alike_numbers(container):
+                self.position(index)
+            container = self.grow(self.changeable(container), self.place)
+        if isinstance(container, RunTimeList) and not isinstance(index, slice):
+            self.set_in_list(self.changeable(container), index, value)
+        elif isinstance(container, dict) and not isinstance(container, Instance):
+            self.changeable(container)[self.key(index)] = value
+        elif isinstance(container, list):
+            items = self.items(value) if isinstance(index, slice) else value
+            self.change(container, operator.setitem, self.position(index), items)
+        else:
+            self.e.set_item(self.writable(container), index_items(self.operand(index)), self.operand(value))
+
+    def delete_item(self, container: Any, index: Any) -> None:
+        if not is_container(container):
+            self.refuse(f"a kernel cannot delete items of {describe_type(container)}; take a slice instead")
+        self.change(
+            container, operator.delitem, self.key(index) if isinstance(container, dict) else self.position(index)
+        )
+
+    def change(self, container: Any, method: Callable[..., Any], *args: Any) -> Any:
+        """Changes a list or dict while tracing."""
+        try:
+            return method(self.changeable(container), *args)
+        except (IndexError, ValueError) as error:
+            self.fail(type(error).__name__, str(error))
+        except (KeyError, TypeError) as error:
+            self.refuse(f"{describe_type(container)} cannot be changed like this: {error!r}")
+
+    def set_attribute(self, holder: Any, name: str, value: Any) -> None:
+        if isinstance(holder, Instance):
+            self.changeable(holder)[name] = value
+            return
+        self.refuse(
+            f"a kernel cannot rebind '.{name}' of {describe_type(holder)} that it did not make; return the new value, "
+            f"or if it is an array, assign to .{name}[...]"
+        )
 
     def _alike_numbers(self, parts: Any) -> bool:
         numbers = len(parts) > 0 and all(is_numeric(part) and not is_array(part) for part in parts)
@@ -189,12 +309,14 @@ class Expressions(Merging):
         elif isinstance(target, ast.Subscript):
             array, index = self.evaluate(target.value), self.evaluate(target.slice)
             self.at(target)
-            self.e.set_item(self.writable(array), index_items(index), value)
+            self.set_item(array, index, value)
         elif isinstance(target, ast.Tuple | ast.List):
             self._unpack(target, value)
         else:
+            assert isinstance(target, ast.Attribute)
+            holder = self.evaluate(target.value)
             self.at(target)
-            self.refuse("a kernel can assign only to names and to elements of arrays")
+            self.set_attribute(holder, target.attr, value)
 
     def writable(self, array: Any) -> Any:
         if not isinstance(array, Value):
@@ -216,11 +338,12 @@ class Expressions(Merging):
 
     @contextlib.contextmanager
     def within(self, frame: Frame) -> Iterator[None]:
-        outer, self.frame = self.frame, frame
+        self.callers.append(self.frame)
+        self.frame = frame
         try:
             yield
         finally:
-            self.frame = outer
+            self.frame = self.callers.pop()
 
     def closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
         args = node.args
@@ -246,6 +369,37 @@ class Expressions(Merging):
 
     def _evaluate_List(self, node: ast.List) -> Any:
         return self.spread(node.elts)
+
+    def _evaluate_Dict(self, node: ast.Dict) -> Any:
+        entries = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            entries.update({self.key(self.evaluate(key)): self.evaluate(value)} if key else self.mapping(value))
+        return entries
+
+    def mapping(self, node: ast.expr) -> dict[Any, Any]:
+        """What follows `**`."""
+        entries = self.evaluate(node)
+        if type(entries) is not dict:
+            self.refuse(f"** takes a dict, not {describe_type(entries)}", "TypeError")
+        return entries
+
+    def _evaluate_Set(self, node: ast.Set) -> Any:
+        return frozenset(map(self.key, self.spread(node.elts)))
+
+    def _evaluate_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.evaluate(node.value)
+        self.bind(node.target.id, value)
+        return value
+
+    def _evaluate_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return self.text([self.evaluate(part) for part in node.values])
+
+    def _evaluate_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        value, spec = self.evaluate(node.value), self.evaluate(node.format_spec) if node.format_spec else ""
+        if isinstance(spec, Text):
+            fields = (p if isinstance(p, str) else str(self.constant(p.value, "a format")) for p in spec.parts)
+            spec = "".join(fields)
+        return self.formatted(value, spec, CONVERSIONS[chr(node.conversion)] if node.conversion >= 0 else None)
 
     def _evaluate_Slice(self, node: ast.Slice) -> Any:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
@@ -302,10 +456,13 @@ class Expressions(Merging):
                 return self.operate(ast.Eq if op is ast.Is else ast.NotEq, left, right)
             return (left is right) == (op is ast.Is)
         if op in (ast.In, ast.NotIn):
-            if isinstance(right, str):
+            if isinstance(right, str) and isinstance(left, str):
                 found = left in right
-            elif is_array(right):
-                found = self.truth(self.e.reduce("any", self.operate(ast.Eq, left, right), (None, False), None))
+            elif is_array(right) or (isinstance(right, RunTimeList) and is_numeric(right.model) and is_numeric(left)):
+                equal = self.operate(ast.Eq, left, self.operand(right))
+                found = self.truth(self.e.reduce("any", equal, (None, False), None))
+            elif isinstance(right, RunTimeList) and right.model is None:
+                found = False
             else:
                 found = False
                 for item in self.items(right):
@@ -314,28 +471,9 @@ class Expressions(Merging):
         if (
             op in (ast.Eq, ast.NotEq)
             and is_numeric(left) != is_numeric(right)
+            and not any(isinstance(side, RunTimeList) for side in (left, right))
             and not is_array(left)
             and not is_array(right)
         ):
             return op is ast.NotEq
         return self.operate(op, left, right)
-
-    def _evaluate_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
-        frame = Frame(self.frame.definition, self.frame.function, self.frame)
-        frame.locals = set()
-
-        def collect(clauses: list[ast.comprehension]) -> list[Any]:
-            if not clauses:
-                return [self.evaluate(node.elt)]
-            found = []
-            for item in self.items(self.evaluate(clauses[0].iter)):
-                self.assign(clauses[0].target, item)
-                if all(self.constant(self.condition(test), "a comprehension's condition") for test in clauses[0].ifs):
-                    found += collect(clauses[1:])
-                    self.spend()
-            return found
-
-        with self.within(frame):
-            return collect(node.generators)
-
-    _evaluate_GeneratorExp = _evaluate_ListComp

@@ -10,15 +10,16 @@ Names that begin with a dot cannot clash with the user's.
 import ast
 import itertools
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from tilery._trace.desugar import assign, desugar, like, load, walrus_targets
 from tilery._trace.source import File, FunctionNode
 
 RESULT = ".result"
 _RETURNED = ".returned"
 
 Loop = ast.For | ast.While
-_Node = TypeVar("_Node", bound=ast.AST)
+Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
 
 
 class LoopFacts(NamedTuple):
@@ -26,18 +27,9 @@ class LoopFacts(NamedTuple):
     assigned: set[str]
 
 
-def _like(model: ast.AST, node: _Node) -> _Node:
-    return ast.fix_missing_locations(ast.copy_location(node, model))
-
-
-def _assign(model: ast.AST, name: str, value: ast.expr | bool) -> ast.stmt:
-    expression = ast.Constant(value) if isinstance(value, bool) else value
-    return _like(model, ast.Assign([ast.Name(name, ast.Store())], expression))
-
-
 def _unless(model: ast.AST, flags: Iterable[str], body: list[ast.stmt]) -> list[ast.stmt]:
     for flag in sorted(flags):
-        body = [_like(model, ast.If(ast.Name(flag, ast.Load()), [], body))] if body else []
+        body = [like(model, ast.If(ast.Name(flag, ast.Load()), [], body))] if body else []
     return body
 
 
@@ -65,15 +57,17 @@ def _always_jumps(body: list[ast.stmt]) -> bool:
 
 
 def names(nodes: Iterable[ast.AST], context: type[ast.expr_context]) -> set[str]:
-    """The names that some nodes read (ast.Load) or bind (ast.Store)."""
+    """The names that some nodes read (ast.Load) or bind and delete (ast.Store)."""
     found = set()
     pending = list(nodes)
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Name):
-            if isinstance(node.ctx, context):
+            if isinstance(node.ctx, ast.Load) == (context is ast.Load):
                 found.add(node.id)
-        elif context is ast.Store and isinstance(node, ast.FunctionDef | ast.Lambda | ast.comprehension):
+        elif context is ast.Store and isinstance(node, ast.alias):
+            found.add(node.asname or node.name.partition(".")[0])
+        elif context is ast.Store and isinstance(node, ast.FunctionDef | ast.Lambda | Comprehension):
             if isinstance(node, ast.FunctionDef):
                 found.add(node.name)
         else:
@@ -93,6 +87,48 @@ def same_place(target: ast.expr, node: ast.expr) -> bool:
     return same and all(isinstance(callee, ast.Name) and callee.id in ("int", "min", "max", "len") for callee in calls)
 
 
+def _is_permutation(node: ast.stmt) -> bool:
+    """Whether a statement only passes values round among names, as `old, new = new, old` does."""
+    match node:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+            left, right = ([getattr(part, "id", "") for part in side] for side in (targets, values))
+            return "" not in left and sorted(set(left)) == sorted(left) == sorted(right)
+    return False
+
+
+def _late_swap(body: list[ast.stmt]) -> int | None:
+    """Where a loop's body exchanges names after a break or return, if that could as well come last."""
+    inner = [list(ast.walk(statement)) for statement in body]
+    jumps = [k for k, nodes in enumerate(inner) if any(isinstance(n, ast.Break | ast.Return) for n in nodes)]
+    if not jumps or any(isinstance(n, ast.Continue | ast.FunctionDef | ast.Lambda) for nodes in inner for n in nodes):
+        return None
+    for k in range(jumps[-1] + 1, len(body)):
+        used = names(body[:k] + body[k + 1 :], ast.Store) | names(body[k + 1 :], ast.Load)
+        if _is_permutation(body[k]) and not names([body[k]], ast.Store) & used:
+            return k
+    return None
+
+
+def _inverse(swap: ast.stmt) -> ast.stmt:
+    assert isinstance(swap, ast.Assign)
+    sides = (
+        ast.Tuple([ast.Name(name.id, context) for name in ast.walk(side) if isinstance(name, ast.Name)], context)
+        for side, context in ((swap.value, ast.Store()), (swap.targets[0], ast.Load()))
+    )
+    return like(swap, ast.Assign([next(sides)], next(sides)))
+
+
+def _nonlocal_names(nodes: Iterable[ast.AST]) -> set[str]:
+    return {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
+
+
+def _own_statements(body: list[ast.stmt]) -> Iterable[ast.stmt]:
+    for node in body:
+        yield node
+        if isinstance(node, ast.If | ast.For | ast.While):
+            yield from _own_statements(node.body + node.orelse)
+
+
 class Definition:
     """A function, ready to trace."""
 
@@ -101,18 +137,22 @@ class Definition:
         self.file = file
         self.loops: dict[ast.AST, LoopFacts] = {}
         self.live: dict[ast.AST, set[str]] = {}  # After a branch, or at the head of a loop.
+        self.after: dict[ast.AST, set[str]] = {}  # What is live after a loop.
         self._numbers = itertools.count()
         self._enclosed: set[str] = set()
         self._exposed: dict[ast.AST, set[str]] = {}
 
-        body: list[ast.stmt] = [_like(node.body, ast.Return(node.body))] if isinstance(node, ast.Lambda) else node.body
+        body = desugar([like(node.body, ast.Return(node.body))] if isinstance(node, ast.Lambda) else node.body)
         if not _always_jumps(body):
-            body = [*body, _like(body[-1], ast.Return(None))]
-        self.body = [_assign(node, _RETURNED, False), *self._lower(body, "")[0]]
-        self.locals = names(self.body, ast.Store)
+            body = [*body, like(body[-1], ast.Return(None))]
+        self.body = [assign(node, _RETURNED, False), *self._lower(body, "")[0]]
+        self.nonlocals = _nonlocal_names(_own_statements(self.body))
+        self.locals = names(self.body, ast.Store) - self.nonlocals
+        parameters = {parameter.arg for parameter in ast.walk(node.args) if isinstance(parameter, ast.arg)}
+        self.cells = _nonlocal_names(ast.walk(node)) & (self.locals | parameters)  # Inner functions rebind these.
         self._live_before(self.body, {RESULT})
         # An inner function may read its names whenever it is called.
-        for live in self.live.values():
+        for live in (*self.live.values(), *self.after.values()):
             live |= self._enclosed
 
     def _lower(self, body: list[ast.stmt], loop: str) -> tuple[list[ast.stmt], set[str]]:
@@ -120,11 +160,11 @@ class Definition:
         lowered: list[ast.stmt] = []
         for k, node in enumerate(body):
             if isinstance(node, ast.Return):
-                result = _assign(node, RESULT, node.value or ast.Constant(None))
-                return [*lowered, result, _assign(node, _RETURNED, True)], {_RETURNED}
+                result = assign(node, RESULT, node.value or ast.Constant(None))
+                return [*lowered, result, assign(node, _RETURNED, True)], {_RETURNED}
             if isinstance(node, ast.Break | ast.Continue):
                 flag = (".broke" if isinstance(node, ast.Break) else ".continued") + loop
-                return [*lowered, _assign(node, flag, True)], {flag}
+                return [*lowered, assign(node, flag, True)], {flag}
             rest = body[k + 1 :]
             flags: set[str] = set()
             if isinstance(node, ast.If):
@@ -149,20 +189,31 @@ class Definition:
     def _lower_loop(self, node: Loop, outer: str) -> tuple[list[ast.stmt], set[str]]:
         number = str(next(self._numbers))
         broke, continued = ".broke" + number, ".continued" + number
-        body, flags = self._lower(node.body, number)
+        # Names that are exchanged on every path can keep their arrays. A loop that was left early exchanges them back.
+        before: list[ast.stmt] = []
+        undo: list[ast.stmt] = []
+        if (k := _late_swap(node.body)) is None:
+            body, flags = self._lower(node.body, number)
+        else:
+            early, swap = ".early" + number, node.body[k]
+            marked = [assign(swap, early, True), *node.body[:k], assign(swap, early, False), *node.body[k + 1 :]]
+            body, flags = self._lower(marked, number)
+            body.append(swap)
+            before, undo = [assign(swap, early, False)], [like(swap, ast.If(load(early), [_inverse(swap)], []))]
         if continued in flags:
-            body.insert(0, _assign(node, continued, False))
+            body.insert(0, assign(node, continued, False))
         loop = (
             ast.While(node.test, body, []) if isinstance(node, ast.While) else ast.For(node.target, node.iter, body, [])
         )
         stops = flags - {continued}
         self.loops[loop] = LoopFacts(tuple(sorted(stops)), names([loop], ast.Store))
         otherwise, more = self._lower(node.orelse, outer)
-        statements = [_assign(node, broke, False), ast.copy_location(loop, node), *_unless(node, stops, otherwise)]
-        return statements, (stops - {broke}) | more
+        statements = [assign(node, broke, False), *before, ast.copy_location(loop, node), *undo]
+        return statements + _unless(node, stops, otherwise), (stops - {broke}) | more
 
     def _reads(self, node: ast.AST) -> set[str]:
-        found = set()
+        # A := may be skipped, and then leaves what the name had.
+        found = walrus_targets(node)
         for inner in ast.walk(node):
             if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Load):
                 found.add(inner.id)
@@ -195,5 +246,5 @@ class Definition:
             self._exposed[node] = self._live_before(node.body, set()) - bound
         head |= self._exposed[node]
         self._live_before(node.body, head)
-        self.live[node] = set(head)
+        self.live[node], self.after[node] = set(head), set(after)
         return head | header

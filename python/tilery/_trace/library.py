@@ -16,6 +16,9 @@ METHODS: dict[str, Function] = {}
 PROPERTIES: dict[str, Function] = {}
 TILE_PROPERTIES: dict[str, Function] = {}
 UFUNC_METHODS: dict[str, Function] = {}
+LIST_METHODS: dict[str, Function] = {}
+DICT_METHODS: dict[str, Function] = {}
+STRING_METHODS: dict[str, Function] = {}
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,15 +3,20 @@
 import ast
 import functools
 import math
+import operator
+import warnings
 from typing import Any
 
 import numpy as np
 
 from tilery import _vocabulary
-from tilery._trace.expressions import Expressions as Tracer
-from tilery._trace.expressions import index_items
-from tilery._trace.library import FOLDED, TILE_PROPERTIES, implements
-from tilery._trace.values import Series, Space, Value, is_array, is_sequence, map_leaves
+from tilery._trace.comprehensions import Comprehensions as Tracer
+from tilery._trace.comprehensions import Generator
+from tilery._trace.expressions import OPERATORS, index_items
+from tilery._trace.library import FOLDED, TILE_PROPERTIES, Bound, implements
+from tilery._trace.scope import Closure
+from tilery._trace.traced import MISSING
+from tilery._trace.values import Instance, RunTimeList, Series, Space, Text, Value, is_array, is_sequence, map_leaves
 
 # Builtins.
 
@@ -33,9 +38,14 @@ def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Any:
 def _zip(t: Tracer, first: Any, *others: Any, strict: Any = False) -> Any:
     every = [t.series(iterable) for iterable in (first, *others)]
     counts = [t.count_of(series) for series in every]
+    if (
+        all(is_sequence(iterable) or isinstance(iterable, dict) for iterable in (first, *others))
+        and len(set(counts)) == 1
+    ):
+        return tuple(zip(first, *others, strict=True))
     for count in counts[1:] if t.constant(strict, "strict") else ():
         t.e.raise_unless(t.operate(ast.Eq, count, counts[0]), "ValueError", ["zip() arguments differ in length"])
-    return Series(0, _extreme("python_min", t, counts), 1, lambda k: tuple(t.item_of(series, k) for series in every))
+    return Series(0, _extreme("min", t, counts), 1, lambda k: tuple(t.item_of(series, k) for series in every))
 
 
 @implements(reversed)
@@ -50,33 +60,63 @@ def _is_vector(thing: Any) -> bool:
     return is_array(thing) and thing.rank == 1
 
 
-def _extreme(name: str, t: Tracer, first: Any, *others: Any) -> Any:
-    if not others and _is_vector(first) and not isinstance(first.shape[0], int):
-        if "float" in first.dtype:
-            t.refuse("the builtin treats NaN by its position in the array; use np.min or np.max")
-        return t.e.reduce(name.removeprefix("python_"), first, (None, False), None)
-    items = [first, *others] if others else t.items(first)
-    if not items:
-        t.refuse("min() or max() of an empty sequence", "ValueError")
-    return functools.reduce(lambda a, b: t.e.operator(name, [a, b]), items)
+def _extreme(name: str, t: Tracer, first: Any, *others: Any, key: Any = None, default: Any = MISSING) -> Any:
+    iterable = (first, *others) if others else first
+    if _is_vector(iterable) and "float" not in iterable.dtype and key is None and default is MISSING:
+        return t.e.reduce(name, iterable, (None, False), None)
+    items = t.unrolled(iterable)
+    if items and key is None:
+        return functools.reduce(lambda a, b: t.e.operator("python_" + name, [a, b]), items)
+    iterable = iterable if items is None else items
+    empty = functools.partial(_empty, name, default)
+    if key is None:
+        return t.consume("extreme", iterable, choose=min if name == "min" else max, empty=Bound(empty, None, name))
+    better = operator.lt if name == "min" else operator.gt
+    return t.consume("extreme_by_key", iterable, key=key, better=better, empty=Bound(empty, None, name))
+
+
+def _empty(name: str, default: Any, t: Tracer, holder: None) -> Any:
+    if default is MISSING:
+        t.fail("ValueError", f"{name}() of an empty sequence")
+    return default
+
+
+def _total(op: type, t: Tracer, iterable: Any, start: Any) -> Any:
+    if (items := t.unrolled(iterable)) is not None:
+        return functools.reduce(functools.partial(t.operate, op), items, start)
+    return t.consume("sum" if op is ast.Add else "prod", iterable, start=start)
 
 
 @implements(sum)
 def _sum(t: Tracer, iterable: Any, start: Any = 0) -> Any:
     if is_array(iterable) and iterable.rank > 0:
         return t.operate(ast.Add, start, t.e.reduce("sum", iterable, ([0], False), t.e.result_type([start, iterable])))
-    return functools.reduce(functools.partial(t.operate, ast.Add), t.items(iterable), start)
+    return _total(ast.Add, t, iterable, start)
 
 
 def _logical(name: str, t: Tracer, iterable: Any) -> Any:
     if _is_vector(iterable):
         return t.truth(t.e.reduce(name, iterable, (None, False), None))
+    # A generator's later items may raise, unless an earlier one ends the search.
+    if isinstance(iterable, Generator) or (items := t.unrolled(iterable)) is None:
+        return t.consume(name, iterable)
     combine = functools.partial(t.operate, ast.BitOr if name == "any" else ast.BitAnd)
-    return functools.reduce(combine, map(t.truth, t.items(iterable)), name == "all")
+    return functools.reduce(combine, map(t.truth, items), name == "all")
+
+
+@implements(next)
+def _next(t: Tracer, iterator: Any, default: Any = MISSING) -> Any:
+    if not isinstance(iterator, Generator) or default is MISSING:
+        t.refuse("in a kernel, next takes a generator expression and a default: next((i for i in ... if ...), -1)")
+    return t.consume("first", iterator, default=default)
 
 
 @implements(isinstance)
 def _isinstance(t: Tracer, thing: Any, kinds: Any) -> bool:
+    if isinstance(thing, Instance | RunTimeList | Text):
+        return issubclass(
+            thing.kind if isinstance(thing, Instance) else str if isinstance(thing, Text) else list, kinds
+        )
     if not isinstance(thing, Value):
         return isinstance(thing, kinds)
     python_type = {"bool": bool, "int": int, "complex128": complex}.get(thing.dtype, float)
@@ -85,8 +125,8 @@ def _isinstance(t: Tracer, thing: Any, kinds: Any) -> bool:
     )
 
 
-implements(min, folded=True)(functools.partial(_extreme, "python_min"))
-implements(max, folded=True)(functools.partial(_extreme, "python_max"))
+implements(min, folded=True)(functools.partial(_extreme, "min"))
+implements(max, folded=True)(functools.partial(_extreme, "max"))
 implements(any)(functools.partial(_logical, "any"))
 implements(all)(functools.partial(_logical, "all"))
 implements(len, folded=True)(lambda t, x: x.shape[0] if is_array(x) and x.rank > 0 else t.count_of(t.series(x)))
@@ -98,8 +138,35 @@ implements(int, folded=True)(lambda t, x: t.e.python_int(x, "trunc"))
 implements(float, folded=True)(lambda t, x: t.e.python_float(x))
 implements(round, folded=True)(lambda t, number: t.e.python_int(number, "rint"))
 implements(tuple)(lambda t, iterable=(): tuple(t.items(iterable)))
-implements(list)(lambda t, iterable=(): t.items(iterable))
 implements(slice)(lambda t, first, *rest: slice(first, *rest))
+implements(str)(lambda t, object="": t.formatted(object, "", str))
+implements(repr)(lambda t, obj: t.formatted(obj, "", repr))
+implements(format)(lambda t, value, format_spec="": t.formatted(value, format_spec))
+implements(print)(lambda t, *args, **keywords: t.call_back(print, args, keywords))
+implements(warnings.warn)(lambda t, *args, **keywords: t.call_back(warnings.warn, args, keywords))
+implements(callable)(lambda t, obj: callable(obj) or isinstance(obj, Bound | Closure))
+implements(getattr)(lambda t, object, name: t.attribute(object, name))
+for _op, (_, _function) in OPERATORS.items():
+    implements(_function)(functools.partial(lambda op, t, *operands: t.operate(op, *operands), _op))
+
+
+@implements(functools.partial)
+def _partial(t: Tracer, function: Any, /, *args: Any, **keywords: Any) -> Bound:
+    def call(t: Tracer, held: Any, /, *more: Any, **overrides: Any) -> Any:
+        return t.call(function, [*args, *more], keywords | overrides)
+
+    return Bound(call, (function, args, tuple(keywords.values())), "partial")
+
+
+@implements(functools.reduce)
+def _reduce(t: Tracer, function: Any, iterable: Any, *initial: Any) -> Any:
+    if initial and t.unrolled(iterable) is None:
+        return t.consume("reduce", iterable, function=function, start=initial[0])
+    items = [*initial, *t.items(iterable)]
+    if not items:
+        t.fail("TypeError", "reduce() of empty iterable with no initial value")
+    return functools.reduce(lambda a, b: t.call(function, [a, b], {}), items)
+
 
 # The math module.
 
@@ -126,7 +193,7 @@ def _log(t: Tracer, x: Any, base: Any = None) -> Any:
 
 @implements(math.prod)
 def _prod(t: Tracer, iterable: Any, *, start: Any = 1) -> Any:
-    return functools.reduce(functools.partial(t.operate, ast.Mult), t.items(iterable), start)
+    return _total(ast.Mult, t, iterable, start)
 
 
 # Tilery's own.

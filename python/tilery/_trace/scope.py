@@ -5,7 +5,7 @@ import builtins
 import contextlib
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -15,10 +15,12 @@ from tilery import _core
 from tilery._trace import source
 from tilery._trace.flow import Definition
 from tilery._trace.traced import MISSING, Dependency
-from tilery._trace.values import NeedsConstant, Retrace, Value, Variable, is_sequence, map_leaves, rebuild
+from tilery._trace.values import NeedsConstant, Retrace, Unreachable, Value, Variable, is_tree, map_leaves, rebuild
 
 _MOST_STEPS = 20_000
 _MOST_OPERATIONS = 200_000
+
+FROM_OUTSIDE = "it comes from outside the kernel, where the change would not show; change a copy, and return that"
 
 _definitions: "weakref.WeakKeyDictionary[FunctionType, tuple[object, Definition]]" = weakref.WeakKeyDictionary()
 
@@ -34,7 +36,10 @@ class Frame:
         self.function = function  # The outermost, whose globals and closure apply.
         self.parent = parent  # Of an inner function or comprehension.
         self.locals = definition.locals
-        self.names: dict[str, Any] = {}  # Leaves may be Variables.
+        self.names: dict[str, Any] = {}  # Leaves may be Variables, but not within lists and dicts.
+        # The names that inner functions rebind are kept apart, and cross control flow as any dict's entries do.
+        self.cell_names, self.nonlocals = definition.cells, definition.nonlocals
+        self.cells: dict[str, Any] = {}
         self.shared: dict[str, Any] = {}  # What the parallel loops around this point carry.
 
     def variable(self, name: str) -> Any:
@@ -54,21 +59,41 @@ class Closure:
     defaults: dict[str, Any]
 
 
-class _Contents:
-    """Lets a Dependency watch the items of a list."""
+@dataclass
+class Lessons:
+    """What one trace of a call has learnt for the next."""
 
-    def __init__(self, items: list[Any]) -> None:
-        self._items, self._seen = items, tuple(items)
+    # Names, with their functions, that are read after the loop that first binds them.
+    outliving: set[tuple[ast.AST, str]] = field(default_factory=set)
+    # By RunTimeList.key and column: the dtype and weakness that the Python numbers in a list go on to meet.
+    item_types: dict[tuple[Any, int], tuple[str, bool]] = field(default_factory=dict)
+    # Comprehensions that cannot be unrolled, though their first iterable is short.
+    looping: set[ast.AST] = field(default_factory=set)
+    # The functions that stand for comprehensions, which must stay the same.
+    invented: dict[tuple[ast.AST, str], Definition] = field(default_factory=dict)
+
+
+class _Contents:
+    """Lets a Dependency watch the items of a list or dict."""
+
+    def __init__(self, container: Any) -> None:
+        self._container, self._seen = container, self._items(container)
+
+    @staticmethod
+    def _items(container: Any) -> tuple[Any, ...]:
+        return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
     @property
     def unchanged(self) -> bool:
-        return len(self._items) == len(self._seen) and all(a is b for a, b in zip(self._items, self._seen, strict=True))
+        items = self._items(self._container)
+        return len(items) == len(self._seen) and all(a is b for a, b in zip(items, self._seen, strict=True))
 
 
 class Scope:
     frame: Frame
+    place: ast.AST
 
-    def __init__(self, name: str, describe: Callable[[Any], Any], reorder: bool) -> None:
+    def __init__(self, name: str, describe: Callable[[Any], Any], reorder: bool, lessons: Lessons) -> None:
         self.e = _core.Emitter(name, reorder)
         self.describe = describe
         self.captured: list[Any] = []
@@ -76,8 +101,9 @@ class Scope:
         self._captured_values: dict[int, Any] = {}
         self._sources: dict[ast.AST, int] = {}
         self._steps = 0
-        # Names, with their functions, that are read after the loop that first binds them.
-        self.outliving: set[tuple[ast.AST, str]] = set()
+        self.lessons = lessons
+        self.callers: list[Frame] = []
+        self.frozen: dict[int, tuple[Any, str]] = {}  # The lists and dicts that may not be changed, and why.
         # For the schedule: the functions met, the loops that do not become a For, and the numbers that it names.
         self.definitions: set[Definition] = set()
         self.unschedulable: set[str] = set()
@@ -88,10 +114,16 @@ class Scope:
         if node not in self._sources:
             self._sources[node] = self.e.add_source(*self.frame.definition.file.span(node))
         self.e.locate(self._sources[node])
+        self.place = node
 
     def refuse(self, message: str, kind: str = "CompileError") -> NoReturn:
         self.e.refuse(message, kind)
         raise AssertionError
+
+    def fail(self, kind: str, message: str) -> NoReturn:
+        """Raises if this point is reached at run time."""
+        self.e.raise_unless(False, kind, [message])
+        raise Unreachable
 
     def spend(self) -> None:
         """Counts a statement or an unrolled item against the limit on a kernel's size."""
@@ -127,16 +159,19 @@ class Scope:
         """What an object from outside the kernel is within it. Numbers are constants, and arrays become arguments."""
         if type(thing) in (bool, int, float, complex, str) or isinstance(thing, ModuleType) or callable(thing):
             return thing
-        if is_sequence(thing):
-            if isinstance(thing, list):
+        if is_tree(thing):
+            entries = thing.items() if isinstance(thing, dict) else enumerate(thing)
+            admitted = rebuild(thing, [self.admit(f"{name}[{key!r}]", part) for key, part in entries])
+            if not isinstance(thing, tuple):
                 self.depend(_Contents(thing), "unchanged", True)
-            return rebuild(thing, [self.admit(f"{name}[{k}]", part) for k, part in enumerate(thing)])
+                self.freeze(admitted, FROM_OUTSIDE)
+            return admitted
         if isinstance(thing, np.generic) and not isinstance(thing, str):
             return self.e.astype(thing.item(), thing.dtype.name)
         if isinstance(thing, int | float):
             return int(thing) if isinstance(thing, int) else float(thing)
-        if isinstance(thing, dict | set):
-            self.refuse(f"'{name}' is a {type(thing).__name__}, which a kernel cannot read; use a tuple or an array")
+        if isinstance(thing, set):
+            self.refuse(f"'{name}' is a set, which a kernel cannot read; use a frozenset, a tuple or an array")
         if id(thing) not in self._captured_values:
             value = self.argument(name, thing)
             if value is thing:
@@ -144,6 +179,9 @@ class Scope:
             self.captured.append(thing)
             self._captured_values[id(thing)] = value
         return self._captured_values[id(thing)]
+
+    def freeze(self, container: Any, reason: str) -> None:
+        self.frozen[id(container)] = container, reason
 
     def depend(self, holder: Any, name: str, value: Any) -> None:
         self.dependencies[id(holder), name] = Dependency(holder, name, value)
@@ -165,15 +203,32 @@ class Scope:
             value.set_name(name)
             if name in self.labelled and not value.is_array:
                 value = self.e.label(value, name)
+        if name in self.frame.cell_names or name in self.frame.nonlocals:
+            self._cells_for(name)[name] = value
+            return
         self.frame.names[name] = value
         self.frame.names.pop(bound_flag(name), None)
 
+    def _cells_for(self, name: str) -> dict[str, Any]:
+        frame: Frame | None = self.frame
+        while frame and name not in frame.cell_names:
+            frame = frame.parent
+        if not frame:
+            self.refuse(
+                f"'{name}' is outside the kernel, which cannot rebind it; return the new value, or use an array"
+            )
+        return frame.cells
+
     def read(self, entry: Any) -> Any:
-        return map_leaves(lambda leaf: self.e.read_variable(leaf) if isinstance(leaf, Variable) else leaf, entry)
+        if isinstance(entry, tuple):
+            return rebuild(entry, [self.read(part) for part in entry])
+        return self.e.read_variable(entry) if isinstance(entry, Variable) else entry
 
     def lookup(self, name: str) -> Any:
         frame: Frame | None = self.frame
         while frame:
+            if name in frame.cells:
+                return frame.cells[name]
             if name in frame.names or name in frame.locals:
                 return self._local(frame, name)
             frame = frame.parent
@@ -182,8 +237,8 @@ class Scope:
     def _local(self, frame: Frame, name: str) -> Any:
         unbound = f"local variable '{name}' is read before it is assigned; give it a value beforehand"
         unsure = name not in frame.names or bound_flag(name) in frame.names
-        if unsure and (frame.definition.node, name) not in self.outliving:
-            self.outliving.add((frame.definition.node, name))
+        if unsure and (frame.definition.node, name) not in self.lessons.outliving:
+            self.lessons.outliving.add((frame.definition.node, name))
             raise Retrace
         if name not in frame.names:
             self.refuse(unbound)

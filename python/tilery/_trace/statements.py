@@ -1,4 +1,4 @@
-"""Statements, once flow.py has removed the jumps."""
+"""Statements other than loops, once flow.py has removed the jumps."""
 
 import ast
 import builtins
@@ -7,20 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tilery import _core
-from tilery._trace.expressions import MOST_UNROLLED, OPERATORS, Expressions, index_items
+from tilery._trace.comprehensions import Comprehensions
+from tilery._trace.expressions import OPERATORS, index_items
 from tilery._trace.flow import names, same_place
-from tilery._trace.merging import ArrayRebound, BuffersRotate
-from tilery._trace.values import (
-    NeedsConstant,
-    Series,
-    Space,
-    Unreachable,
-    Value,
-    is_array,
-    is_numeric,
-    is_sequence,
-)
+from tilery._trace.library import LIST_METHODS
+from tilery._trace.scope import bound_flag
+from tilery._trace.values import RunTimeList, Unreachable, Value, is_array, is_container, is_numeric, resolve
 
 _RAISABLE = {
     getattr(builtins, name): name
@@ -38,7 +30,13 @@ _COMMUTING = (ast.Add, ast.Mult, ast.BitAnd, ast.BitOr, ast.BitXor)
 _EXTREMES = ((min, "python_min"), (max, "python_max"), (np.minimum, "minimum"), (np.maximum, "maximum"))
 
 
-class Statements(Expressions):
+def _raise_in_python(note: str, kind: type[BaseException], *args: Any) -> None:
+    error = kind(*args)
+    error.add_note(note)
+    raise error
+
+
+class Statements(Comprehensions):
     def run(self, body: list[ast.stmt]) -> None:
         for node in body:
             self.at(node)
@@ -57,9 +55,10 @@ class Statements(Expressions):
         self.evaluate(node.value)
 
     def _run_FunctionDef(self, node: ast.FunctionDef) -> None:
-        if node.decorator_list:
-            self.refuse("a function defined within a kernel cannot be decorated; define it outside")
-        self.bind(node.name, self.closure(node))
+        function = self.closure(node)
+        for decorator in reversed(node.decorator_list):
+            function = self.call(self.evaluate(decorator), [function], {})
+        self.bind(node.name, function)
 
     def _run_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value:
@@ -114,189 +113,140 @@ class Statements(Expressions):
         self, node: ast.AST, target: ast.expr, function: str, op: type | None, operand: ast.expr, in_place: bool
     ) -> None:
         e = self.e
+        variable = self.frame.variable(target.id) if isinstance(target, ast.Name) else None
+        holder = self.evaluate(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else None
         if isinstance(target, ast.Subscript):
-            array, index = self.evaluate(target.value), index_items(self.evaluate(target.slice))
+            key = self.evaluate(target.slice)
             self.at(target)
-            written = self.writable(array).last_write
-        elif isinstance(target, ast.Name):
-            array, index = self.frame.names.get(target.id), (...,)
+            if isinstance(holder, Value):
+                written = holder.last_write
+                value = self.evaluate(operand)
+                self.at(node)
+                if holder.last_write != written:
+                    self.refuse("the right side writes to the array that this updates; compute it beforehand")
+                self._update_array(holder, key, function, value, in_place)
+                return
+            old = self.get_item(holder, key)
+        elif isinstance(target, ast.Attribute):
+            old = self.attribute(holder, target.attr)
         else:
-            self.refuse("a kernel can assign only to names and to elements of arrays")
+            assert isinstance(target, ast.Name)
+            old = self.frame.names[target.id] if variable else self.lookup(target.id)
         value = self.evaluate(operand)
         self.at(node)
-        if isinstance(target, ast.Subscript) and array.last_write != written:
-            self.refuse("the right side writes to the array that this updates; compute it in a statement of its own")
-        if isinstance(target, ast.Subscript) or (in_place and is_array(array)):
-            if op is ast.MatMult:
-                e.set_item(array, index, e.matmul(e.get_item(array, index), value))
+        if in_place and is_array(old):
+            self._update_array(old, ..., function, value, in_place)
+        elif in_place and op is ast.Add and isinstance(old := resolve(old), list | RunTimeList):
+            LIST_METHODS["extend"](self, old, value)
+        elif in_place and is_container(old):
+            self.refuse("this operator does not change a list or dict in a kernel; assign its result instead")
+        elif not (variable and is_numeric(value) and e.accumulate_into(variable, function, value)):
+            old = self.lookup(target.id) if variable and isinstance(target, ast.Name) else old
+            self.at(node)
+            combine = e.operator if function.startswith("python") else e.ufunc
+            new = self.operate(op, old, value) if op else combine(function, [old, value])
+            if isinstance(target, ast.Subscript):
+                self.set_item(holder, key, new)
+            elif isinstance(target, ast.Attribute):
+                self.set_attribute(holder, target.attr, new)
             else:
-                e.update_item(array, index, function, value, in_place)
-            return
-        if isinstance(array, list):
-            self.refuse("a list cannot be changed in a kernel; use a tuple or an array")
-        variable = self.frame.variable(target.id)
-        if variable and is_numeric(value) and e.accumulate_into(variable, function, value):
-            return
-        old = self.lookup(target.id)
-        if op:
-            self.bind(target.id, self.operate(op, old, value))
+                self.assign(target, new)
+
+    def _update_array(self, array: Any, key: Any, function: str, value: Any, in_place: bool) -> None:
+        index, value = index_items(self.operand(key)), self.operand(value)
+        if function == "matmul":
+            self.e.set_item(array, index, self.e.matmul(self.e.get_item(array, index), value))
         else:
-            self.bind(target.id, (e.operator if function.startswith("python") else e.ufunc)(function, [old, value]))
-
-    def _message(self, node: ast.expr | None) -> list[Any]:
-        """The text of an exception, in which run-time integers keep their values and other numbers their source."""
-        if isinstance(node, ast.JoinedStr):
-            return [part for value in node.values for part in self._message(value)]
-        if node is None:
-            return []
-        value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node)
-        if is_sequence(value):
-            return ["(", *(x for k, part in enumerate(value) for x in (", " * (k > 0), self._shown(part, "?"))), ")"]
-        return [self._shown(value, ast.unparse(node))]
-
-    def _shown(self, value: Any, otherwise: str) -> Any:
-        if not isinstance(value, Value):
-            return str(value)
-        return value if "int" in value.dtype and not value.is_array else otherwise
+            self.e.update_item(array, index, function, value, in_place)
 
     def _run_Assert(self, node: ast.Assert) -> None:
         test = self.condition(node.test)
-        if test is not True:
-            self._raise_unless(node, test, "AssertionError", self._message(node.msg) or ["assertion failed"])
+        if node.msg is None or (isinstance(node.msg, ast.Constant) and isinstance(node.msg.value, str)):
+            self.at(node)
+            self.e.raise_unless(test, "AssertionError", [node.msg.value if node.msg else "assertion failed"])
+            if test is False:
+                raise Unreachable
+            return
+        message = node.msg
+
+        def fail() -> None:
+            self._raise(node, AssertionError, [self.evaluate(message)])
+
+        self.branch(self.negate(test), fail, lambda: None, set(), node)
 
     def _run_Raise(self, node: ast.Raise) -> None:
-        exception, arguments = (node.exc.func, node.exc.args) if isinstance(node.exc, ast.Call) else (node.exc, [])
-        kind = exception and self.evaluate(exception)
-        if not isinstance(kind, type) or kind not in _RAISABLE or len(arguments) > 1:
-            self.refuse(f"a kernel can raise, with one message, only {', '.join(_RAISABLE.values())}")
-        self._raise_unless(node, False, _RAISABLE[kind], self._message(arguments[0] if arguments else None))
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        kind = node.exc and self.evaluate(call.func if call else node.exc)
+        if not isinstance(kind, type) or not issubclass(kind, BaseException) or (call and call.keywords):
+            self.refuse("a kernel raises a class of exception, with positional arguments: raise ValueError('...')")
+        self._raise(node, kind, self.spread(call.args) if call else [])
 
-    def _raise_unless(self, node: ast.stmt, test: Any, kind: str, message: list[Any]) -> None:
+    def _raise(self, node: ast.stmt, kind: type, args: list[Any]) -> None:
         self.at(node)
-        self.e.raise_unless(test, kind, message)
-        if test is False:
-            raise Unreachable
+        message = self.message(args[0] if args else "") if len(args) <= 1 and kind in _RAISABLE else None
+        if message is None and self.e.in_parallel_loop():
+            self.refuse(
+                f"within ty.grid or ty.tile, a kernel can raise only {', '.join(_RAISABLE.values())}, with one message "
+                "that shows real numbers in plain formats"
+            )
+        if message is None:
+            file, line, *_ = self.frame.definition.file.span(node)
+            self.call_back(functools.partial(_raise_in_python, f'Raised at "{file}", line {line}.', kind), args, {})
+            self.fail("RuntimeError", f"the kernel raised {kind.__name__}")
+        self.e.raise_unless(False, _RAISABLE[kind], message)
+        raise Unreachable
+
+    def _run_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Tuple | ast.List):
+                self._run_Delete(ast.Delete(target.elts))
+            elif isinstance(target, ast.Name):
+                self.frame.cells.pop(target.id, None)
+                self.frame.names.pop(target.id, None)
+                self.frame.names.pop(bound_flag(target.id), None)
+            elif isinstance(target, ast.Subscript):
+                self.delete_item(self.evaluate(target.value), self.evaluate(target.slice))
+            else:
+                self.refuse("a kernel can delete names, and items of lists and dicts")
+
+    def _import(self, name: str, wanted: list[str], level: int = 0) -> Any:
+        try:
+            return __import__(name, self.frame.function.__globals__, None, wanted, level)
+        except ImportError as error:
+            self.refuse(str(error))
+
+    def _run_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module = self._import(alias.name, ["__name__"] if alias.asname else [])
+            self.bind(alias.asname or alias.name.partition(".")[0], module)
+
+    def _run_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = self._import(node.module or "", [alias.name for alias in node.names], node.level)
+        for alias in node.names:
+            self.bind(alias.asname or alias.name, self.outside_attribute(module, alias.name))
+
+    def _run_Nonlocal(self, node: ast.Nonlocal) -> None:
+        pass
+
+    def _run_Global(self, node: ast.Global) -> None:
+        for name in self.frame.locals.intersection(node.names):
+            self.refuse(f"a kernel cannot rebind the global '{name}'; return the new value, or keep it in an array")
+
+    def _run_With(self, node: ast.With) -> None:
+        """Its body follows it: see desugar.py."""
+        for item in node.items:
+            context = item.context_expr
+            if (
+                not isinstance(context, ast.Call)
+                or self.evaluate(context.func) is not np.errstate
+                or item.optional_vars
+            ):
+                self.refuse("the only context that a kernel takes is np.errstate; put this one around the call")
+            if any(self.evaluate(keyword.value) not in ("ignore", "warn", None) for keyword in context.keywords):
+                self.refuse("a kernel cannot trap floating-point errors; test the results with np.isfinite")
 
     def _run_If(self, node: ast.If) -> None:
         test = self.condition(node.test)
         self.branch(
             test, lambda: self.run(node.body), lambda: self.run(node.orelse), self.frame.definition.live[node], node
         )
-
-    def _not_stopped(self, node: ast.For | ast.While) -> Any:
-        stopped = False
-        for flag in self.frame.definition.loops[node].stops:
-            stopped = self.e.operator("bitwise_or", [stopped, self.lookup(flag)])
-        return self.negate(stopped)
-
-    def _run_While(self, node: ast.While) -> None:
-        def iteration() -> None:
-            self.e.begin_while()
-            try:
-                test = self.choose(self._not_stopped(node), lambda: self.condition(node.test), lambda: False, node)
-            except Unreachable:
-                test = False
-            self.e.continue_while(test)
-            self.run(node.body)
-
-        self.loop(node, iteration)
-
-    def _run_For(self, node: ast.For) -> None:
-        iterable = self.evaluate(node.iter)
-        self.at(node.iter)
-        if isinstance(iterable, Space):
-            self._run_parallel(node, iterable)
-        elif is_sequence(iterable):
-            self._unroll(node, list(iterable))
-        else:
-            self._run_serial(node, self.series(iterable))
-
-    def _unroll(self, node: ast.For, items: list[Any] | Series) -> None:
-        def iteration(k: int) -> None:
-            self.assign(node.target, self.item_of(items, k) if isinstance(items, Series) else items[k])
-            self.run(node.body)
-
-        self.unschedulable |= names([node.target], ast.Store)
-        live = self.frame.definition.live[node]
-        for k in range(self.count_of(items) if isinstance(items, Series) else len(items)):
-            self.branch(self._not_stopped(node), functools.partial(iteration, k), lambda: None, live, node)
-
-    def _run_serial(self, node: ast.For, series: Series) -> None:
-        e, frame = self.e, self.frame
-        steps = e.make_steps(series.start, series.stop, series.step)
-        if steps.count == 0:
-            return
-
-        def iteration() -> None:
-            label = _index_names(node.target, 1)[0]
-            if frame.definition.loops[node].stops:
-                self.unschedulable |= names([node.target], ast.Store)
-                value = e.continue_stoppable(e.begin_stoppable(steps, label), self._not_stopped(node))
-            else:
-                value = e.begin_for(steps, _core.Mode.SERIAL, label)
-            self.assign(node.target, series.item(value) if series.item else value)
-            self.run(node.body)
-
-        may_unroll = isinstance(steps.count, int) and steps.count <= MOST_UNROLLED
-        before, depth, began = frame.names, e.depth(), e.now()
-        try:
-            self.loop(node, iteration, may_unroll=may_unroll, may_rotate=not frame.definition.loops[node].stops)
-        except (ArrayRebound, NeedsConstant, BuffersRotate) as reason:
-            if isinstance(reason, NeedsConstant) and not may_unroll:
-                raise
-            e.abandon(depth, began)
-            frame.names = before
-            if isinstance(reason, BuffersRotate):
-                self._run_in_rounds(node, series, steps.count, reason.period)
-            else:
-                self._unroll(node, series)
-
-    def _run_in_rounds(self, node: ast.For, series: Series, count: Any, period: int) -> None:
-        """Each round leaves every array with the name that it had, so nothing is copied."""
-
-        def iteration(round_: Any, k: int) -> None:
-            position = self.operate(ast.Add, self.operate(ast.Mult, round_, period), k)
-            self.assign(node.target, self.item_of(series, position))
-            self.run(node.body)
-
-        def whole_round() -> None:
-            round_ = self.e.begin_for(self.e.make_steps(0, rounds, 1), _core.Mode.SERIAL, "")
-            for k in range(period):
-                iteration(round_, k)
-
-        self.unschedulable |= names([node.target], ast.Store)
-        rounds, left = self.operate(ast.FloorDiv, count, period), self.operate(ast.Mod, count, period)
-        self.loop(node, whole_round)
-        for k in range(period - 1):
-            live = self.frame.definition.live[node]
-            self.branch(
-                self.operate(ast.Gt, left, k), functools.partial(iteration, rounds, k), lambda: None, live, node
-            )
-
-    def _run_parallel(self, node: ast.For, space: Space) -> None:
-        e = self.e
-        if self.frame.definition.loops[node].stops:
-            self.refuse("ty.tile and ty.grid loops cannot be left by break or return; use continue, or loop over range")
-        mode = _core.Mode.INDEPENDENT if space.independent else _core.Mode.GRID
-        if space.sizes is not None and e.in_parallel_loop():
-            mode = _core.Mode.SERIAL
-        steps = [e.make_steps(start, stop, 1) for start, stop in space.bounds]
-        labels = _index_names(node.target, len(steps))
-
-        def iteration() -> None:
-            if space.sizes is None:
-                indices = [e.begin_for(each, mode, label) for each, label in zip(steps, labels, strict=True)]
-            else:
-                indices = [
-                    e.begin_tile(each, size, mode, label)
-                    for each, size, label in zip(steps, space.sizes, labels, strict=True)
-                ]
-            self.assign(node.target, indices[0] if len(indices) == 1 else tuple(indices))
-            self.run(node.body)
-
-        self.loop(node, iteration, parallel=mode != _core.Mode.SERIAL)
-
-
-def _index_names(target: ast.expr, count: int) -> list[str]:
-    parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
-    return [part.id if isinstance(part, ast.Name) else "" for part in parts[:count]] + [""] * (count - len(parts))

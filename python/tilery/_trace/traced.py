@@ -1,6 +1,8 @@
 """What tracing gives to the dispatcher."""
 
 import enum
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
@@ -31,6 +33,14 @@ class Slot:
         self.base = base  # None for Kind.NUMBER.
 
 
+@dataclass(frozen=True, eq=False)
+class Assembled:
+    """Stands in a template for `function(parts)`: a list, a dict or a string, made once the parts have their values."""
+
+    function: Callable[[tuple[Any, ...]], Any]
+    parts: tuple[Any, ...]
+
+
 MISSING: Any = object()
 
 
@@ -48,7 +58,8 @@ class Dependency(NamedTuple):
 
 class Traced(NamedTuple):
     program: Any  # A _core.Program.
-    result: Any  # Nested tuples of Slots and compile-time values.
+    result: Any  # Nested tuples of Slots, Assembled and compile-time values.
     captured: tuple[Any, ...]  # Global and closure arrays: run-time arguments that follow the call's own.
     dependencies: tuple[Dependency, ...]
     written: tuple[int, ...]  # The run-time arguments that the kernel may write.
+    reporter: Callable[[bytes], None]  # Is handed what the kernel prints, as it runs.

@@ -45,6 +45,10 @@ class HostEmitter final : public Emitter<Value*> {
 
   void emit_entry() {
     arguments_ = field(call_, offsetof(TyCall, arguments), b.getPtrTy());
+    ir::walk(source_.body(), [&](const Op* op) {
+      if (!op->is(Kind::Exchange)) return;
+      for (const Op* array : op->operands) addresses_[array] = on_stack(b.getPtrTy());
+    });
     emit(source_.prologue());
     emit(source_.body());
     finish();
@@ -126,13 +130,25 @@ class HostEmitter final : public Emitter<Value*> {
   Value* read_variable(Value* const& variable, ir::Type type) override { return b.CreateLoad(type_of(type), variable); }
   void write_variable(Value* const& variable, Value* const& value) override { b.CreateStore(value, variable); }
 
+  // An array whose memory may be exchanged keeps its address in a variable.
+  Value* memory_of(const Op* array) {
+    const auto slot = addresses_.find(array);
+    return slot == addresses_.end() ? value(array) : b.CreateLoad(b.getPtrTy(), slot->second);
+  }
+
+  void exchange(const Op* first, const Op* second) {
+    Value* memory = memory_of(first);
+    b.CreateStore(memory_of(second), addresses_.at(first));
+    b.CreateStore(memory, addresses_.at(second));
+  }
+
   Value* advance(const Op* array, Value* pointer, Value* elements) {
     return b.CreateGEP(array->flag(ir::kByteStrides) ? b.getInt8Ty() : stored_type(array->dtype()), pointer, elements);
   }
 
   Value* address(const Op* array, const Op* offset) {
     const auto cursor = cursors_.find({array, offset});
-    if (cursor == cursors_.end()) return advance(array, value(array), value(offset));
+    if (cursor == cursors_.end()) return advance(array, memory_of(array), value(offset));
     return advance(array, cursor->second.first, sum_of(cursor->second.second));
   }
 
@@ -172,7 +188,7 @@ class HostEmitter final : public Emitter<Value*> {
       if (start == starts.end()) {
         auto* identity =
             llvm::InlineAsm::get(llvm::FunctionType::get(b.getPtrTy(), {b.getPtrTy()}, false), "", "=r,0", false);
-        llvm::CallInst* hidden = b.CreateCall(identity, {advance(array, value(array), sum_of(fixed))});
+        llvm::CallInst* hidden = b.CreateCall(identity, {advance(array, memory_of(array), sum_of(fixed))});
         hidden->setDoesNotAccessMemory();
         start = starts.emplace(start, array, fixed, hidden);
       }
@@ -280,6 +296,7 @@ class HostEmitter final : public Emitter<Value*> {
                         : call_runtime(offsetof(TyRuntime, allocate_output), b.getPtrTy(),
                                        {call_, b.getInt64(op.attrs.slot), bytes});
     require(b.CreateIsNotNull(memory), [&] { return b.getInt32(TY_OUT_OF_MEMORY); });
+    if (addresses_.contains(&op)) b.CreateStore(memory, addresses_.at(&op));
     return memory;
   }
 
@@ -407,7 +424,7 @@ class HostEmitter final : public Emitter<Value*> {
   }
 
   Value* handed_over(const Op* captured, const ir::Block& region) {
-    return is_copied(captured, region) ? read_variable(value(captured), captured->type) : value(captured);
+    return is_copied(captured, region) ? read_variable(value(captured), captured->type) : memory_of(captured);
   }
 
   void emit_task(const ir::Block& region, const ir::Ops& captures, llvm::StructType* layout) {
@@ -526,9 +543,13 @@ class HostEmitter final : public Emitter<Value*> {
       case Kind::Result: return fill_result(op);
       case Kind::Free:
         if (is_alloc_in(*op.operands[0], ir::Space::Heap)) {
-          call_runtime(offsetof(TyRuntime, release), b.getVoidTy(), {call_, value(op.operands[0])});
+          call_runtime(offsetof(TyRuntime, release), b.getVoidTy(), {call_, memory_of(op.operands[0])});
         }
         return;
+      case Kind::Exchange: return exchange(op.operands[0], op.operands[1]);
+      case Kind::Report:
+        return propagate(call_runtime(offsetof(TyRuntime, report), b.getInt32Ty(),
+                                      {call_, value(op.operands[0]), value(op.operands[1])}));
       case Kind::SimplifySpace:
         call_runtime(offsetof(TyRuntime, simplify_space), b.getVoidTy(),
                      {value(op.operands[0]), b.getInt64(op.attrs.axis), b.getInt64(op.attrs.count)});
@@ -547,6 +568,7 @@ class HostEmitter final : public Emitter<Value*> {
   llvm::Function* function_;
   Value* call_;
   Value* arguments_ = nullptr;
+  std::unordered_map<const Op*, Value*> addresses_;
   llvm::IRBuilder<> b;
   // By array and offset: where the access starts, and how far it has moved.
   std::map<std::pair<const Op*, const Op*>, std::pair<Value*, ir::Linear>> cursors_;

@@ -1,0 +1,260 @@
+"""The statements `for` and `while`."""
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tilery import _core
+from tilery._trace.carrying import BetterUnrolled, BuffersRotate
+from tilery._trace.expressions import MOST_UNROLLED
+from tilery._trace.flow import Loop, names
+from tilery._trace.reporting import Log
+from tilery._trace.statements import Statements
+from tilery._trace.values import NeedsConstant, Series, Space, Unreachable, is_sequence
+
+# A short loop that rebinds arrays or appends to a list is unrolled while that takes no more operations than this.
+_CHEAP_TO_UNROLL = 3000
+
+Body = Callable[[Any], None]  # Of a for loop, given its item.
+Enter = Callable[[], None]
+
+
+class Loops(Statements):
+    def _not_stopped(self, node: Loop) -> Any:
+        stopped = False
+        for flag in self.frame.definition.loops[node].stops:
+            stopped = self.e.operator("bitwise_or", [stopped, self.lookup(flag)])
+        return self.negate(stopped)
+
+    def _goes_on(self, node: ast.While, allowed: Any = True) -> Any:
+        watch = self.watch()
+        allowed = self.e.operator("bitwise_and", [allowed, self._not_stopped(node)])
+        try:
+            test = self.choose(allowed, lambda: self.condition(node.test), lambda: False, node)
+        except Unreachable:
+            return False
+        if watch.changed(watch.contents()):
+            self.refuse("this condition changes a list, a dict or a nonlocal name; use `while True` and break")
+        return test
+
+    def _run_While(self, node: ast.While) -> None:
+        e = self.e
+
+        def begin(enter: Enter, allowed: Callable[[], Any] = lambda: True) -> None:
+            e.begin_while()
+            enter()
+            e.continue_while(self._goes_on(node, allowed()))
+            enter()
+
+        def iteration(enter: Enter) -> None:
+            begin(enter)
+            self.run(node.body)
+
+        depth, began = e.depth(), e.now()
+        try:
+            self.loop(node, iteration, may_rotate=not e.in_parallel_loop())
+        except BuffersRotate as rotation:
+            e.abandon(depth, began)
+            self._run_stoppable_rounds(
+                node, rotation, begin, lambda round_, k: self._goes_on(node), lambda round_, k: self.run(node.body)
+            )
+
+    def _run_For(self, node: ast.For) -> None:
+        def body(item: Any) -> None:
+            self.assign(node.target, item)
+            self.run(node.body)
+
+        iterable = self.evaluate(node.iter)
+        self.at(node.iter)
+        if isinstance(iterable, Space):
+            self._run_parallel(node, iterable, body)
+        elif is_sequence(iterable) or isinstance(iterable, dict | str):
+            self._unroll_sequence(node, iterable, body)
+        elif (series := self.series(iterable)).factors:
+            self._run_nest(node, series, (), body)
+        else:
+            self._run_serial(node, series, body, _index_names(node.target, 1)[0])
+
+    def _unroll_sequence(self, node: ast.For, sequence: Any, body: Body) -> None:
+        items = list(sequence)
+
+        def item(k: int) -> Any:
+            if len(sequence) != len(items):
+                self.refuse("this loop changes the length of what it runs over; loop over a copy, or use while")
+            return sequence[k] if isinstance(sequence, list) else items[k]
+
+        self._unroll(node, len(items), item, body)
+        if items:
+            item(0)
+
+    def _unroll(self, node: ast.For, count: int, item: Callable[[int], Any], body: Body) -> None:
+        self.unschedulable |= names([node.target], ast.Store)
+        live = self.frame.definition.live[node]
+        for k in range(count):
+            iteration = functools.partial(lambda k: body(item(k)), k)
+            self.branch(self._not_stopped(node), iteration, lambda: None, live, node)
+
+    def _run_nest(self, node: ast.For, product: Series, outer: tuple[Any, ...], body: Body) -> None:
+        if len(outer) == len(product.factors):
+            body(product.combine(outer))
+            return
+        label = _index_names(node.target, len(product.factors))[len(outer)] if product.combine is tuple else ""
+        inner = product.factors[len(outer)]
+        self._run_serial(node, inner, lambda item: self._run_nest(node, product, (*outer, item), body), label)
+
+    def _run_serial(self, node: ast.For, series: Series, body: Body, label: str) -> None:
+        e, stops = self.e, self.frame.definition.loops[node].stops
+        steps = e.make_steps(series.start, series.stop, series.step)
+        if steps.count == 0:
+            return
+
+        def iteration(enter: Enter) -> None:
+            if stops:
+                self.unschedulable |= names([node.target], ast.Store)
+                counted = e.begin_stoppable(steps, label)
+                enter()
+                value = e.continue_stoppable(counted, self._not_stopped(node))
+            else:
+                value = e.begin_for(steps, _core.Mode.SERIAL, label)
+            enter()
+            body(series.item(value) if series.item else value)
+
+        is_short = isinstance(steps.count, int) and steps.count <= MOST_UNROLLED
+        in_parallel = e.in_parallel_loop()
+
+        def unrolls(operations: int, changes_shape: bool) -> bool:
+            return is_short and (changes_shape or in_parallel or operations * steps.count <= _CHEAP_TO_UNROLL)
+
+        depth, began, watch, before = e.depth(), e.now(), self.watch(), self.frame.names
+        try:
+            self.loop(node, iteration, unrolls, may_rotate=not (stops and in_parallel))
+        except (BetterUnrolled, NeedsConstant, BuffersRotate, _core.CompileError) as reason:
+            if isinstance(reason, NeedsConstant | _core.CompileError) and not is_short:
+                raise
+            # What the loop itself cannot carry, such as an array that changes its type, is no trouble unrolled.
+            if isinstance(reason, _core.CompileError) and self.place is not node:
+                raise
+            e.abandon(depth, began)
+            watch.restore()
+            self.frame.names = before
+            if not isinstance(reason, BuffersRotate):
+                self._unroll(node, steps.count, functools.partial(self.item_of, series), body)
+                return
+            self.unschedulable |= names([node.target], ast.Store)
+            run = self._run_stoppable_for if stops else self._run_in_rounds
+            run(node, steps.count, reason, lambda position: body(self.item_of(series, position)))
+
+    def _position(self, round_: Any, period: int, k: int) -> Any:
+        return self.operate(ast.Add, self.operate(ast.Mult, round_, period), k)
+
+    def _run_in_rounds(self, node: ast.For, count: Any, rotation: BuffersRotate, step: Body) -> None:
+        """Each round leaves every array with the name that it had, so nothing is copied."""
+        period = rotation.period
+
+        def whole_round(enter: Enter) -> None:
+            round_ = self.e.begin_for(self.e.make_steps(0, rounds, 1), _core.Mode.SERIAL, "")
+            enter()
+            for k in range(period):
+                step(self._position(round_, period, k))
+
+        rounds, left = self.operate(ast.FloorDiv, count, period), self.operate(ast.Mod, count, period)
+        self.loop(node, whole_round)
+        live = self.frame.definition.live[node]
+        for k in range(period - 1):
+            last = functools.partial(step, self._position(rounds, period, k))
+            self.branch(self.operate(ast.Gt, left, k), last, lambda: None, live, node)
+
+    def _run_stoppable_for(self, node: ast.For, count: Any, rotation: BuffersRotate, step: Body) -> None:
+        e, period = self.e, rotation.period
+        rounds = self.operate(ast.FloorDiv, self.operate(ast.Add, count, period - 1), period)
+
+        def also(test: Any) -> Any:
+            return e.operator("bitwise_and", [test, self._not_stopped(node)])
+
+        def begin(enter: Enter, allowed: Callable[[], Any]) -> Any:
+            counted = e.begin_stoppable(e.make_steps(0, rounds, 1), "")
+            enter()
+            round_ = e.continue_stoppable(counted, also(allowed()))
+            enter()
+            return round_
+
+        self._run_stoppable_rounds(
+            node,
+            rotation,
+            begin,
+            lambda round_, k: also(self.operate(ast.Lt, self._position(round_, period, k), count)),
+            lambda round_, k: step(self._position(round_, period, k)),
+        )
+
+    def _run_stoppable_rounds(
+        self,
+        node: Loop,
+        rotation: BuffersRotate,
+        begin: Callable[[Enter, Callable[[], Any]], Any],
+        goes_on: Callable[[Any, int], Any],
+        step: Callable[[Any, int], None],
+    ) -> None:
+        """Rounds that may stop part of the way. The names are put back then, and go on again after the loop."""
+        e, live = self.e, self.frame.definition.live[node]
+        stopped_after = e.declare(0, e.depth(), "")
+        self.write([(stopped_after, 0)])
+
+        def rotate(times: int) -> None:
+            for _ in range(times):
+                self.frame.names.update({name: self.frame.names[old] for name, old in rotation.sources.items()})
+
+        def stop(k: int) -> None:
+            self.write([(stopped_after, k)])
+            rotate(rotation.period - k)
+
+        def steps_from(round_: Any, k: int) -> None:
+            step(round_, k)
+            if (k := k + 1) < rotation.period:
+                self.branch(goes_on(round_, k), lambda: steps_from(round_, k), lambda: stop(k), live, node)
+
+        def whole_round(enter: Enter) -> None:
+            steps_from(begin(enter, lambda: self.operate(ast.Eq, self.read(stopped_after), 0)), 0)
+
+        def finish(k: int) -> None:
+            if k < rotation.period:
+                test = self.operate(ast.Eq, self.read(stopped_after), k)
+                self.branch(test, lambda: rotate(k), lambda: finish(k + 1), self.frame.definition.after[node], node)
+
+        self.loop(node, whole_round)
+        finish(1)
+
+    def _run_parallel(self, node: ast.For, space: Space, body: Body) -> None:
+        e = self.e
+        if self.frame.definition.loops[node].stops:
+            self.refuse("ty.tile and ty.grid loops cannot be left by break or return; use continue, or loop over range")
+        mode = _core.Mode.INDEPENDENT if space.independent else _core.Mode.GRID
+        outermost = not e.in_parallel_loop()
+        if space.sizes is not None and not outermost:
+            mode = _core.Mode.SERIAL
+        steps = [e.make_steps(start, stop, 1) for start, stop in space.bounds]
+        labels = _index_names(node.target, len(steps))
+        if outermost:
+            self.log = Log()
+
+        def iteration(enter: Enter) -> None:
+            if space.sizes is None:
+                indices = [e.begin_for(each, mode, label) for each, label in zip(steps, labels, strict=True)]
+            else:
+                indices = [
+                    e.begin_tile(each, size, mode, label)
+                    for each, size, label in zip(steps, space.sizes, labels, strict=True)
+                ]
+            if outermost:
+                self.log.indices = indices if space.sizes is None else [tile.begin for tile in indices]
+            enter()
+            body(indices[0] if len(indices) == 1 else tuple(indices))
+
+        self.loop(node, iteration, parallel=mode != _core.Mode.SERIAL)
+        if outermost and self.log.memory:
+            e.report_log(self.log.memory)
+
+
+def _index_names(target: ast.expr, count: int) -> list[str]:
+    parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
+    return [part.id if isinstance(part, ast.Name) else "" for part in parts[:count]] + [""] * (count - len(parts))
