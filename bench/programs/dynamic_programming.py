@@ -25,7 +25,7 @@ def knapsack(values, weights, capacity):
     """The best total value of items that fit, and which items give it."""
     n = len(values)
     best = np.zeros((n + 1, capacity + 1), dtype=np.int64)
-    for i, (value, weight) in enumerate(zip(values, weights), start=1):
+    for i, (value, weight) in enumerate(zip(values, weights), start=1):  # noqa: B905
         best[i] = best[i - 1]
         if weight <= capacity:
             best[i, weight:] = np.maximum(best[i - 1, weight:], best[i - 1, :-weight] + value)

@@ -127,6 +127,7 @@ void bind_control(Methods& def) {
   def("begin_while", begin_while)("continue_while", continue_while);
   def("begin_stoppable", begin_stoppable)("continue_stoppable", continue_stoppable);
   def("begin_if", begin_if)("is_idle_branch", is_idle_branch)("abandon", abandon);
+  def("seal", +[](Emitter& e, const Value& copy, bool sealed) { e.copies.seal(copy.storage, sealed); });
   def("enter", +[](Emitter& e, int region) { e.b.enter(region); });
   def("end", end_region);
   def("common_type", common_type)("select_number", select_number)("declare", declare);

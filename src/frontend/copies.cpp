@@ -8,15 +8,6 @@
 namespace tilery::frontend {
 namespace {
 
-void make_stale(Emitter& e, Storage& storage) {
-  if (storage.stale_since == 0) {
-    storage.stale_since = e.now();
-    storage.stale_by = e.b.source;
-  }
-  // The caller reads an argument sooner or later.
-  if (storage.argument >= 0) refuse_stale(e, storage);
-}
-
 bool may_share_memory(Emitter& e, const Storage& a, const Storage& b) {
   return &a == &b || (a.argument >= 0 && b.argument >= 0 && arguments_overlap(e, a.argument, b.argument));
 }
@@ -31,6 +22,21 @@ void refuse_stale(const Emitter& e, const Storage& storage) {
   if (storage.stale_by && storage.stale_by != e.b.source)
     message += " The write, then the use:\n" + excerpt(*storage.stale_by);
   e.refuse(message);
+}
+
+void Copies::make_stale(Emitter& e, Storage& storage) const {
+  if (std::ranges::count(sealed_, &storage) > 0) return;
+  if (storage.stale_since == 0) {
+    storage.stale_since = e.now();
+    storage.stale_by = e.b.source;
+  }
+  // The caller reads an argument sooner or later.
+  if (storage.argument >= 0) refuse_stale(e, storage);
+}
+
+void Copies::seal(const Storage* copy, bool sealed) {
+  std::erase(sealed_, copy);
+  if (sealed) sealed_.push_back(copy);
 }
 
 bool Copies::record(const std::vector<Transfer>& transfers, int time) {

@@ -22,6 +22,8 @@ class Copies {
   void write(Emitter& e, const Value& target, const Value* source) const;
   // Notes the copies on a loop's back edge, and what its writes do to its later iterations.
   void close_loop(Emitter& e, const std::vector<Transfer>& transfers, int began);
+  // A function's result is sealed until it returns: the writes that follow the copy in it are on other paths.
+  void seal(const Storage* copy, bool sealed);
 
  private:
   struct Pair {
@@ -32,7 +34,10 @@ class Copies {
     bool operator==(const Pair&) const = default;
   };
 
+  void make_stale(Emitter& e, Storage& storage) const;
+
   std::vector<Pair> pairs_;
+  std::vector<const Storage*> sealed_;
 };
 
 [[noreturn]] void refuse_stale(const Emitter& e, const Storage& storage);

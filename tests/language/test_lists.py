@@ -62,7 +62,7 @@ def queue(x):
         served.insert(0, node)
         waiting.extend(child for child in (2 * node + 1, 2 * node + 2) if child < len(x))
     served.reverse()
-    return served, served + [7], 5 in served, served.index(3), served.count(9)
+    return served, served[1:] + served, [7, *served, 7], 5 in served, served.index(3), served.count(9)
 
 
 def table(x):
@@ -138,7 +138,7 @@ def generators(x):
         math.prod(value for value in x),
         max(abs(x[i] - x[j]) for i in range(n) for j in range(i)),
         min(range(n), key=lambda i: x[i]),
-        max((value for value in x if value > 100), default=-1.0),
+        max((value for value in x if value > 100), default=x[1]),
         min(x),
         any(x[i] > 8 for i in range(n + 5)),
         all(value != 0 for value in x),
@@ -243,9 +243,9 @@ def test_agrees_with_python(backend, function, argument):
 
 
 def test_a_new_length_compiles_nothing():
-    kernel = ty.kernel(comprehensions)
+    kernel = ty.kernel(lambda x: [x[i] * j for i in range(len(x)) for j in range(2) if x[i] > 0])
     for n in (40, 300):
-        assert kernel(np.arange(n) - 2.5)[2] == comprehensions(np.arange(n) - 2.5)[2]
+        assert kernel(np.arange(n) - 2.5) == kernel.__wrapped__(np.arange(n) - 2.5)
     assert kernel.variant_count == 1
 
 

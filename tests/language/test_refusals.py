@@ -49,9 +49,9 @@ def recurses(x):
 
 
 def unrolls_without_end(x):
-    for _ in range(32):
-        for _ in range(32):
-            for _ in range(32):
+    for _ in (0,) * 32:
+        for _ in (0,) * 32:
+            for _ in (0,) * 32:
                 x = x + 1
     return x
 

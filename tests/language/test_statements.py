@@ -177,6 +177,16 @@ def matches(x):
     return [classify(value, "go") for value in x[:7]], classify(x[0], "skip")
 
 
+def until_small(x):
+    kept = np.ones(3)
+    for value in x:
+        kept *= value
+        if abs(kept[0]) < 1:
+            return kept
+    kept += 1
+    return kept
+
+
 def relax(new, old):
     new[1:-1] = (old[2:] + old[1:-1] + old[:-2]) / 3
 
@@ -215,7 +225,9 @@ def rebinds(old, new, tolerance):
 
 
 @on_each_kind
-@pytest.mark.parametrize("function", [imports_and_deletes, deletes_on_one_path, walruses, closures, forwards, matches])
+@pytest.mark.parametrize(
+    "function", [imports_and_deletes, deletes_on_one_path, walruses, closures, forwards, matches, until_small]
+)
 def test_agrees_with_python(backend, function):
     backend.agrees(function, X)
 

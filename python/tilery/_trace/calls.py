@@ -71,6 +71,8 @@ class Calls(Loops):
             frame.cells = {name: frame.names.pop(name) for name in sorted(frame.cell_names) if name in frame.names}
             with self.within(frame):
                 self.run(frame.definition.body)
+                for buffer in frame.sealed:
+                    self.e.seal(buffer, False)
                 return self.read(frame.names.get(RESULT))
         finally:
             self._call_depth -= 1

@@ -368,7 +368,15 @@ class Expressions(Reporting):
         return tuple(self.spread(node.elts))
 
     def _evaluate_List(self, node: ast.List) -> Any:
-        return self.spread(node.elts)
+        items: Any = []
+        for part in node.elts:
+            if not isinstance(part, ast.Starred):
+                self.append(resolve(items), self.evaluate(part))
+            elif isinstance(more := self.evaluate(part.value), RunTimeList) or resolve(items) is not items:
+                LIST_METHODS["extend"](self, resolve(items), more)
+            else:
+                items += self.items(more)
+        return items
 
     def _evaluate_Dict(self, node: ast.Dict) -> Any:
         entries = {}

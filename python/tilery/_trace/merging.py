@@ -288,7 +288,11 @@ class Merging(Containers):
         for entry in entries:
             if isinstance(entry, Variable) and entry.depth <= depth and self.e.same_type(entry.held, like):
                 return entry
-        return self.e.declare(like, depth, name.lstrip("."))
+        variable = self.e.declare(like, depth, name.lstrip("."))
+        if name == RESULT and like.is_array:
+            self.e.seal(variable.held, True)
+            self.frame.sealed.append(variable.held)
+        return variable
 
     def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any], node: Any) -> Any:
         """A conditional expression."""

@@ -40,6 +40,7 @@ class Frame:
         # The names that inner functions rebind are kept apart, and cross control flow as any dict's entries do.
         self.cell_names, self.nonlocals = definition.cells, definition.nonlocals
         self.cells: dict[str, Any] = {}
+        self.sealed: list[Any] = []  # The buffers that carry its result.
         self.shared: dict[str, Any] = {}  # What the parallel loops around this point carry.
 
     def variable(self, name: str) -> Any:
@@ -214,9 +215,7 @@ class Scope:
         while frame and name not in frame.cell_names:
             frame = frame.parent
         if not frame:
-            self.refuse(
-                f"'{name}' is outside the kernel, which cannot rebind it; return the new value, or use an array"
-            )
+            self.refuse(f"'{name}' is outside the kernel, which cannot rebind it; return the new value")
         return frame.cells
 
     def read(self, entry: Any) -> Any:
