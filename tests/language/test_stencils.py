@@ -1,9 +1,13 @@
 """Chains of stencils and time loops, on grids that are large enough to be cut into overlapping tiles."""
 
+import os
+import random
+
 import numpy as np
 import pytest
 
 import tilery as ty
+from language.test_random_programs import define
 
 
 def grid(*shape, dtype=np.float64, seed=0):
@@ -130,3 +134,42 @@ def test_what_is_tiled():
     assert all(is_tiled(function, large, 100) for function in (jacobi, insulated, staggered, by_loops))
     assert not is_tiled(periodic, large, 100)
     assert not is_tiled(jacobi, large[:64, :64], 100)
+
+
+def random_stencils(seed):
+    """Updates of three integer grids from shifted slices, in a time loop or on fresh arrays."""
+    pick = random.Random(seed)
+    rank = pick.choice([1, 2, 2, 2, 3])
+    reach = 1 if rank == 3 else 3
+
+    def statement(targets, sources):
+        trims = [pick.choice([None, *range(reach + 1), reach, reach]) for _ in range(rank)]
+        rows = [pick.choice([1, -2, 9]) for _ in trims]
+
+        def part(name):
+            starts = [pick.randint(0, trim or 0) for trim in trims]
+            subscripts = [
+                f"{row + pick.randint(-1, 1)}" if trim is None else f"{start}:{start - trim or ''}"
+                for trim, start, row in zip(trims, starts, rows, strict=True)
+            ]
+            return f"{name}[{', '.join(subscripts)}]"
+
+        terms = [f"{pick.randint(1, 3)} * {part(pick.choice(sources))}" for _ in range(pick.randint(1, 3))]
+        return f"{part(pick.choice(targets))} {pick.choice(['=', '+=', '^='])} {' - '.join(terms)} + t"
+
+    if pick.random() < 0.6:
+        body = [f"    {statement('abc'[: pick.randint(1, 3)], 'abc')}" for _ in range(pick.randint(1, 4))]
+        lines = ["for t in range(2, steps):", *body]
+    else:
+        lines = ["t = steps", "u = a * 3", "v = np.zeros_like(b)", "w = a - b"]
+        lines += [statement("uvw", "abuvw") for _ in range(pick.randint(2, 6))]
+        lines += [statement("c", "uvw"), f"return {pick.choice(['None', 'u', 'v + w'])}"]
+    shape = {1: (900_001,), 2: (pick.randint(500, 900), pick.randint(1100, 1300)), 3: (61, 53, 301)}[rank]
+    return "def program(a, b, c, steps):\n" + "".join(f"    {line}\n" for line in lines), shape
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TILERY_TEST_PROGRAMS", "16"))))
+def test_random_stencils(cpu, monkeypatch, seed):
+    text, shape = random_stencils(seed)
+    grids = [np.random.default_rng(k).integers(-99, 99, shape, np.int64) for k in range(3)]
+    cpu.agrees(define(monkeypatch, text), *grids, 6 + seed % 3 * 7)
