@@ -60,6 +60,26 @@ std::vector<size_t> share_buffers(const StencilChain& chain) {
   return owners;
 }
 
+// For each array, a column that is to start a cache line, so that most of a stage's loads are aligned when its store
+// is.
+std::vector<int64_t> aligned_columns(const StencilChain& chain) {
+  std::vector<std::optional<int64_t>> columns(chain.arrays.size());
+  for (const GridStage& stage : chain.stages) {
+    std::vector<int64_t> votes{0};
+    for (const GridStage::Touch& touch : stage.touches) {
+      if (chain.arrays[touch.array].copied_in) columns[touch.array] = columns[touch.array].value_or(0);
+      if (columns[touch.array]) votes.insert(votes.begin(), *columns[touch.array] - touch.offsets.back().low);
+    }
+    const int64_t best = std::ranges::max(votes, {}, [&](int64_t vote) { return std::ranges::count(votes, vote); });
+    for (const GridStage::Touch& touch : stage.touches) {
+      if (touch.writes) columns[touch.array] = columns[touch.array].value_or(best + touch.offsets.back().low);
+    }
+  }
+  std::vector<int64_t> settled;
+  for (const std::optional<int64_t>& column : columns) settled.push_back(column.value_or(0));
+  return settled;
+}
+
 class StencilTiler : public Rewriter {
  public:
   StencilTiler(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
@@ -108,6 +128,9 @@ class StencilTiler : public Rewriter {
   Ops in_window(const GridArray& grid, Ops subscripts) {
     for (size_t k = 0; k < corner_.size(); ++k)
       subscripts[grid.coordinates[k]] = b.sub(subscripts[grid.coordinates[k]], corner_[k]);
+    Op*& column = subscripts[grid.coordinates.back()];
+    const int64_t first = window_along(*chain_, corner_.size() - 1).low - aligned_[&grid - chain_->arrays.data()];
+    column = b.add(column, line_ + (first & (line_ - 1)));
     Ops ordered;
     for (const size_t axis : grid.order) ordered.push_back(subscripts[axis]);
     return ordered;
@@ -117,6 +140,7 @@ class StencilTiler : public Rewriter {
   bool plan(const StencilChain& chain, const Op* time_loop) {
     const size_t rank = chain.rank();
     owners_ = share_buffers(chain);
+    aligned_ = aligned_columns(chain);
     int64_t point_bytes = 0;
     int widest = 1;
     extents_.assign(rank, b.index(0));
@@ -134,10 +158,12 @@ class StencilTiler : public Rewriter {
     if (time_loop && !holds(b, b.le(b.index(kFewestRounds), map(time_loop->operands[0])))) return false;
 
     const Op* about = time_loop ? time_loop : chain.stages.back().statement;
+    if (!choose_whether(b, about, "stencil_tiles", true, "the arrays outgrow the threads' own caches")) return false;
     const int64_t room = rank == 1 ? target_.l1_bytes * 3 / 4 : target_.l2_bytes * 3 / 4;
-    const int64_t points = choose(b, about, "stencil_tile_bytes", room, {room / 3, room * 2 / 3, room * 4 / 3, room * 2},
-                                  "a tile's temporaries take three quarters of a core's cache") /
-                           point_bytes;
+    const int64_t points =
+        choose(b, about, "stencil_tile_bytes", room, {room / 3, room * 2 / 3, room * 4 / 3, room * 2},
+               "a tile's temporaries take three quarters of a core's cache") /
+        point_bytes;
     line_ = kCacheLine / widest;
     const int64_t row = rank == 1 ? points / line_ * line_
                                   : choose(b, about, "stencil_row_bytes", rank == 2 ? 2048 : 1024,
@@ -282,11 +308,13 @@ class StencilTiler : public Rewriter {
   }
 
   void allocate_locals() {
+    std::vector<int64_t> padded = sides_;
+    padded.back() += 4 * line_;  // For alignment, and for stages that run on to the ends of cache lines.
     for (size_t k = 0; k < chain_->arrays.size(); ++k) {
       const GridArray& grid = chain_->arrays[k];
       if (grid.direct) continue;
       Ops shape;
-      for (const int64_t extent : local_shape(grid, sides_)) shape.push_back(b.index(extent));
+      for (const int64_t extent : local_shape(grid, padded)) shape.push_back(b.index(extent));
       Op* buffer =
           owners_[k] == k ? b.alloc(grid.array->dtype(), shape) : locals_.at(chain_->arrays[owners_[k]].array).buffer;
       locals_[grid.array] = {&grid, buffer};
@@ -319,13 +347,19 @@ class StencilTiler : public Rewriter {
     Op* any = b.boolean(true);
     for (size_t k = 0; k < chain_->rank(); ++k) {
       const Margin growth = stage.direct ? Margin{} : chain_->growth[k];
-      const auto edge = [&](Op* at, int64_t own, int64_t per_round) {
-        return b.sub(b.add(b.add(at, own), b.mul(later_rounds, per_round)), map(stage.origins[k]));
-      };
+      Op* before = b.add(b.mul(later_rounds, growth.low), stage.runs[k].low);
+      Op* after = b.add(b.mul(later_rounds, growth.high), stage.runs[k].high);
       const Op* loop = stage.loops[k];
-      const Span span =
-          clip(edge(tile_[k].begin, stage.runs[k].low, growth.low), edge(tile_[k].end, stage.runs[k].high, growth.high),
-               loop ? map(loop->operands[0]) : b.index(1));
+      if (loop && !stage.direct && k + 1 == chain_->rank()) {
+        // Whole lines are quicker. What this adds is wrong, but nothing needs it.
+        const GridStage::Touch& write = *std::ranges::find_if(stage.touches, &GridStage::Touch::writes);
+        const int64_t column = aligned_[write.array];
+        before = b.sub(before, b.mod(b.add(before, -column), line_));
+        after = b.add(after, b.mod(b.sub(b.index(column), after), line_));
+      }
+      Op* origin = map(stage.origins[k]);
+      const Span span = clip(b.sub(b.add(tile_[k].begin, before), origin), b.sub(b.add(tile_[k].end, after), origin),
+                             loop ? map(loop->operands[0]) : b.index(1));
       any = b.both(any, b.lt(span.begin, span.end));
       if (loop) clipped_[loop] = span;
     }
@@ -343,6 +377,7 @@ class StencilTiler : public Rewriter {
 
   // The plan.
   std::vector<size_t> owners_;
+  std::vector<int64_t> aligned_;
   Ops extents_;
   std::vector<int64_t> sides_;
   int64_t line_ = 1;  // Elements in a cache line.
