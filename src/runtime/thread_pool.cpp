@@ -60,17 +60,16 @@ class alignas(64) Signal {
   std::atomic<int> sleepers_ = 0;
 };
 
-// A loop in units of its grain. The last unit takes the remainder too.
+// A loop in units of at least its grain, which differ by at most one iteration.
 struct Loop {
   Chunk chunk = nullptr;
   void* context = nullptr;
-  int64_t count = 0;
-  int64_t grain = 1;
   int64_t units = 0;
+  int64_t length = 1;
+  int64_t longer_units = 0;
 
-  int32_t run(int64_t first, int64_t last) const {
-    return chunk(context, first * grain, last == units ? count : last * grain);
-  }
+  int64_t start_of(int64_t unit) const { return unit * length + std::min(unit, longer_units); }
+  int32_t run(int64_t first, int64_t last) const { return chunk(context, start_of(first), start_of(last)); }
 };
 
 class Pool {
@@ -182,7 +181,10 @@ int32_t parallel_for(Chunk chunk, void* context, int64_t count, int64_t grain) {
   grain = std::max<int64_t>(grain, 1);
   if (count / 2 < grain || is_worker || thread_count() == 1) return chunk(context, 0, count);
 
-  const Loop loop{chunk, context, count, grain, count / grain};
+  // Three units would keep one of two threads waiting for a third of the time.
+  int64_t units = count / grain;
+  if (grain > 1 && units > thread_count()) units -= units % thread_count();
+  const Loop loop{chunk, context, units, count / units, count % units};
   const int64_t step = std::max<int64_t>(1, loop.units / 16);
   int32_t status = 0;
   for (int64_t first = 0; first < loop.units && status == 0; first += step) {

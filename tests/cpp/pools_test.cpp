@@ -25,7 +25,7 @@ bool covers_once(int64_t count, int64_t grain) {
   std::vector<std::atomic<int>> visits(count);
   const int32_t status = run(count, grain, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) ++visits[i];
-    return begin % grain == 0 && end - begin >= std::min(grain, count) ? 0 : 1;
+    return end - begin >= std::min(grain, count) ? 0 : 1;
   });
   return status == 0 && std::ranges::all_of(visits, [](const auto& n) { return n == 1; });
 }
