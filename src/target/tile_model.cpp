@@ -63,6 +63,19 @@ Size independent_sums(const Target& target, int64_t chains, int64_t cost) {
           fmt::format("{} additions can be in flight, and a step has {} in {} instructions", busy, chains, cost)};
 }
 
+// A polynomial is one long chain, and a core runs out of room for waiting instructions before it reaches enough later
+// steps. Each vector in flight holds some four registers, and copies of a long step cost time to compile.
+Size overlapped_functions(const Target& target, int64_t chains, int64_t cost) {
+  constexpr int64_t kMostInstructions = 640;
+  int64_t copies = 1;
+  const auto fits = [&](int64_t more) {
+    return more * (4 + chains) <= target.vector_registers && more * cost <= kMostInstructions;
+  };
+  // A short step overlaps with the next ones by itself.
+  while (fits(2 * copies) && 2 * copies <= cost / 4) copies *= 2;
+  return {copies, {1, 2, 4, 8}, fmt::format("a step is a long chain of {} instructions, and so many overlap", cost)};
+}
+
 int64_t registers_needed(const Target& target, const Multiplier& unit, int64_t rows, int64_t vectors) {
   // A row of the right operand stays while the left is broadcast an element at a time. A matrix takes too long to load
   // for its register to be reused at once.

@@ -39,6 +39,9 @@ Multiplier multiplier(const Target& target, DType left, DType right, DType sum, 
 // How many copies of each of a loop's `chains` of dependent updates hide their latency, at `cost` instructions a step.
 Size independent_sums(const Target& target, int64_t chains, int64_t cost);
 
+// How many vectors to take at once through a step of `cost` instructions that calls maths functions.
+Size overlapped_functions(const Target& target, int64_t chains, int64_t cost);
+
 // Registers over parallel dimensions. A product's tile of sums is `rows` by `vectors` registers.
 
 Size tile_vectors(const Target& target, const Multiplier& unit, int64_t most_rows, int64_t most_columns);

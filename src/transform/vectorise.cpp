@@ -7,6 +7,7 @@
 #include "ir/remarks.h"
 #include "target/tile_model.h"
 #include "transform/lane_body.h"
+#include "transform/lane_choice.h"
 #include "transform/lane_shuffles.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -43,7 +44,8 @@ class Vectoriser : public Rewriter {
     accumulators_ = accumulators_of(old);
     const int wide = lanes * vectors_per_step(loop);
     Op* extent = b.max(map(old->operands[0]), b.index(0));
-    Op* head = old->flag(kStreaming) && wide == lanes ? b.min(extent, choose_streams(loop, lanes)) : b.index(0);
+    const bool streams = old->flag(kStreaming) && (wide == lanes || accumulators_.empty());
+    Op* head = streams ? b.min(extent, choose_streams(loop, lanes)) : b.index(0);
     const bool once = is_compiled_once(loop);
     const bool masks =
         once || (can_mask(loop) && choose_whether(b, old, "masked_tail", true, "one step ends the loop"));
@@ -125,18 +127,29 @@ class Vectoriser : public Rewriter {
   model::Size interleaving(const LaneLoop& loop) const {
     int64_t cost = 0;
     int64_t chains = 0;
+    bool has_functions = false;
+    bool is_straight = true;
     walk(loop.op->body(), [&](const Op* op) {
       if (op->type.form == Form::Void || op->dtype() != DType::Index) cost += info(op->kind).cost;
       if (op->is(Kind::Update) && array_of(op)->is(Kind::Var)) ++chains;
+      has_functions |= op->has(kCallsLibrary);
+      is_straight &= op->regions.empty() && !op->is(Kind::Alloc);
       if (is_memory_access(op) && loop.accesses.at(op).indexing >= Indexing::Interleaved) cost += 16;
     });
     model::Size vectors = model::independent_sums(target_, chains, cost);
+    if (has_functions && is_straight) {
+      model::Size overlapped = model::overlapped_functions(target_, chains, cost);
+      // A vector may span several registers already.
+      overlapped.value /= std::max<int64_t>(1, loop.op->attrs.count * widest_element(loop.op) / target_.vector_bytes);
+      if (overlapped.value > vectors.value) vectors = overlapped;
+    }
     // Four vectors share one branch on a gather's check. That pays only with AVX-512 and keys of 32 bits.
     const auto is_check = [](const Op* op) { return op->is(Kind::Check); };
     if (cost <= 28 && target_.vector_bytes == 64 && loop.op->attrs.count == 16 && any_op(loop.op->body(), is_check))
       vectors = {.value = 4, .reason = "four vectors share one branch on a check"};
-    if (loop.op->operands[0]->range.high >= vectors.value * loop.op->attrs.count) return vectors;
-    return {.value = 1, .reason = "the loop is too short for more"};
+    while (vectors.value > 1 && loop.op->operands[0]->range.high < vectors.value * loop.op->attrs.count)
+      vectors = {.value = vectors.value / 2, .reason = "the loop is too short for more"};
+    return vectors;
   }
 
   // A sum over a growing row, as in a triangular solve, ends on what the last round stored. A vector load of that

@@ -134,6 +134,13 @@ TEST(TileModel, ShortReductionsGetIndependentSums) {
   EXPECT_EQ(independent_sums(avx2(), 0, 4).value, 1);
 }
 
+TEST(TileModel, MathsFunctionsOverlapAsFarAsRegistersAllow) {
+  EXPECT_EQ(overlapped_functions(avx512(), 0, 40).value, 8);
+  EXPECT_EQ(overlapped_functions(avx512(), 1, 40).value, 4);
+  EXPECT_EQ(overlapped_functions(avx2(), 0, 40).value, 4);
+  EXPECT_EQ(overlapped_functions(avx512(), 0, 1000).value, 1);
+}
+
 TEST(TileModel, OnlyACrowdedLoopIsUnrolled) {
   EXPECT_EQ(depth_unrolling(avx2(), 6, 2).value, 2);
   EXPECT_EQ(depth_unrolling(avx512(), 6, 4).value, 1);
