@@ -16,6 +16,7 @@ namespace {
 // The choice serves every size, so it must not rest on the example call's.
 constexpr double kTypicalExtent = 256;
 constexpr double kHorizontalCost = 12;
+constexpr int64_t kLongestLoneStride = 4;
 constexpr int64_t kSmallShare = 8;
 // In the arrays that a loop declares, of which each lane gets a copy.
 constexpr int64_t kMostLocalElements = 2 * kSmallExtent * kSmallExtent;
@@ -30,18 +31,20 @@ std::span<Block* const> usual_regions(const Op* op) {
   return std::span(op->regions).first(op->flag(kLikely) ? 1 : op->regions.size());
 }
 
-// The cost of one vector iteration of the loop that `varying` describes.
-double vector_cost(const Block& block, const analysis::Varying& varying, int lanes) {
+// The cost of one vector iteration of the loop that `varying` describes. The elements of a short row that is still a
+// loop are taken one at a time, and so cannot share the shuffles of a record.
+double vector_cost(const Block& block, const analysis::Varying& varying, int lanes, bool in_row = false) {
   double total = 0;
   for (const Op* op : block.ops) {
     double cost = info(op->kind).cost;
     if (is_memory_access(op)) {
       const int64_t stride = std::abs(varying.stride(offset_of(op)).value_or(kSmallArray + 1));
-      cost = stride <= 1 ? 1 : stride <= kSmallArray ? 4 : 2 * lanes;
+      cost = stride <= 1 ? 1 : stride <= (in_row ? kLongestLoneStride : kSmallArray) ? 4 : 2 * lanes;
       if (op->is(Kind::Atomic) || op->flag(kAtomic)) cost = cost_in_turn(op) * lanes;
     }
     total += cost;
-    for (const Block* region : usual_regions(op)) total += trips_of(op) * vector_cost(*region, varying, lanes);
+    for (const Block* region : usual_regions(op))
+      total += trips_of(op) * vector_cost(*region, varying, lanes, is_parallel_loop(op) && is_small(op->operands[0]));
   }
   return total;
 }

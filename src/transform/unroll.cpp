@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/varying.h"
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -12,6 +14,7 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kMostUnrolledOps = 4096;
+constexpr int64_t kShortestRow = 8;
 
 bool is_short(const Op* loop) { return loop->is(Kind::For) && loop->operands[0]->range.high <= kSmallExtent; }
 
@@ -49,9 +52,28 @@ bool worth_unrolling(const Op* loop, int64_t extent) {
   return !fills_vectors;
 }
 
+// Unrolling leaves the lanes to the loop around, which would have to gather rows that lie far apart.
+bool is_distant_row(const Op* loop, int64_t extent) {
+  const Op* around = loop->parent->owner;
+  if (loop->attrs.mode != Mode::Array || extent < kShortestRow || !around || !is_parallel_loop(around) ||
+      !only_array_loops_around(loop) || std::ranges::count_if(loop->parent->ops, is_loop) > 1)
+    return false;
+  const analysis::Varying along(loop);
+  const analysis::Varying across(around);
+  bool distant = false;
+  for (const Op* op : loop->body().ops) {
+    if (!op->regions.empty()) return false;
+    if (!is_memory_access(op)) continue;
+    const int64_t stride = along.stride(offset_of(op)).value_or(-1);
+    if (stride < 0 || stride > 1 || in_loop(array_of(op))) return false;
+    distant |= stride == 1 && std::abs(across.stride(offset_of(op)).value_or(kSmallArray + 1)) > kSmallArray;
+  }
+  return distant;
+}
+
 class Unroller : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  Unroller(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
 
  private:
   Op* rewrite(Op* old) override {
@@ -63,16 +85,20 @@ class Unroller : public Rewriter {
     }
     const std::optional<int64_t> extent = old->is(Kind::For) ? constant_of(map(old->operands[0])) : std::nullopt;
     if (!extent || !worth_unrolling(old, *extent)) return copy(old);
+    if (target_.smallest_masked_bytes > 0 && is_distant_row(old, *extent) &&
+        !choose_whether(b, old, "unroll_row", false, "lanes across these rows would have to gather them"))
+      return copy(old);
     remark(b, Verdict::Rearranged, old, "unrolled {} times", *extent);
     for (int64_t i = 0; i < *extent; ++i) inline_block(old->body(), {b.index(i)});
     return nullptr;
   }
 
+  const Target& target_;
   bool scheduled_ = false;
 };
 
 }  // namespace
 
-Function unroll_small_loops(const Function& function, const Target& /*target*/) { return Unroller(function).run(); }
+Function unroll_small_loops(const Function& function, const Target& target) { return Unroller(function, target).run(); }
 
 }  // namespace tilery::transform

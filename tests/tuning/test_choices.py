@@ -95,3 +95,15 @@ def test_without_reordering_no_configuration_changes_a_bit():
         assert got.tobytes() == expected.tobytes(), config
         changed += results(normalise, "cpu", config=config)[0].tobytes() != results(normalise, "cpu")[0].tobytes()
     assert changed  # Or these options would prove nothing.
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cpu:x86-64-v3"], indirect=True)
+@pytest.mark.parametrize(("width", "dtype"), [(8, np.float32), (11, np.float64), (15, np.float32), (16, np.int8)])
+def test_short_rows_of_a_view_take_the_lanes_themselves(backend, width, dtype):
+    def rows(x, weights):
+        view = x[:, ::2]
+        return (view * view).max(axis=(0, 2)), (x[:, 0] * weights).max(axis=1), x[:, 1] + weights
+
+    x = RANDOM.integers(-9, 9, (19, 21, width)).astype(dtype)
+    backend.agrees(rows, x, x[0, 0])
+    assert "unroll_row" in backend.kernel(rows).compile(x, x[0, 0]).config["choices"]
