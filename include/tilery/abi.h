@@ -72,6 +72,12 @@ typedef struct TyRuntime {
 
   /* Hands the caller `count` words of the call's device, in which the kernel has put what it prints. Not for tasks. */
   int32_t (*report)(TyCall* call, const int64_t* words, int64_t count);
+
+  /* Sorts unsigned keys of 4 or 8 bytes in the host's memory. Only places [first, last) are sure to hold their final
+   * keys; nothing before them is greater, and nothing after them is smaller. Tasks may call it. */
+  int32_t (*sort)(TyCall* call, void* keys, int64_t key_bytes, int64_t count, int64_t first, int64_t last);
+  /* The same, but stable, and leaves in each key's place the position that it came from. */
+  int32_t (*argsort)(TyCall* call, uint64_t* keys, int64_t count, int64_t first, int64_t last);
 } TyRuntime;
 
 struct TyCall {

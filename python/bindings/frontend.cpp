@@ -149,6 +149,7 @@ void bind_frontend(nb::module_& module) {
   bind_complex(methods);
   bind_linalg(methods);
   bind_reductions(methods);
+  bind_order(methods);
 }
 
 }  // namespace tilery::python

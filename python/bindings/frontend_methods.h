@@ -80,5 +80,6 @@ void bind_shapes(Methods& def);
 void bind_complex(Methods& def);
 void bind_linalg(Methods& def);
 void bind_reductions(Methods& def);
+void bind_order(Methods& def);
 
 }  // namespace tilery::python

@@ -39,6 +39,15 @@ Op* in_other_order(ir::Builder& b, Op* element, DType dtype) {
   return b.bitcast(swap_bytes(b, b.bitcast(element, unsigned_of_size(bytes_of(dtype)))), dtype);
 }
 
+// Whether a check on the way here has shown a condition.
+bool was_checked(const Emitter& e, const Op* condition) {
+  const auto shows = [&](const Op* op) { return op->is(Kind::Check) && op->operands[0] == condition; };
+  for (int depth = condition->parent->depth; depth <= e.b.depth(); ++depth) {
+    if (std::ranges::any_of(e.b.open_block(depth).ops, shows)) return true;
+  }
+  return false;
+}
+
 // Whether a load at this point is sure to be made of each of a tensor's elements.
 bool reaches_every_element(Emitter& e, const Op* tensor, const Ops& subscripts) {
   std::vector<std::pair<Op*, Op*>> loops;  // Indices and their extents.
@@ -51,7 +60,8 @@ bool reaches_every_element(Emitter& e, const Op* tensor, const Ops& subscripts) 
     Op* extent = tensor->operands[axis];
     if (ir::is_constant(extent, 1)) continue;
     const auto loop = std::ranges::find(loops, subscripts[axis], &std::pair<Op*, Op*>::first);
-    if (loop == loops.end() || !e.known(e.b.eq(loop->second, extent))) return false;
+    if (loop == loops.end()) return false;
+    if (Op* covers = e.b.eq(loop->second, extent); !e.known(covers) && !was_checked(e, covers)) return false;
     loops.erase(loop);
   }
   return true;

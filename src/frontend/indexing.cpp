@@ -49,6 +49,12 @@ Op* clip_bound(Emitter& e, Op* bound, Op* extent, Op* low, Op* high) {
   };
   const auto from_start = [&] { return e.known(b.le(bound, high)) ? bound : b.min(bound, high); };
   if (e.decidable(negative)) return b.decide(negative) ? from_end() : from_start();
+  // The loops around a bound may settle its cases. Nothing settles data, so its form must show its range.
+  const auto is_data = [](const ir::Linear::Term& term) {
+    return term.atom->is(Kind::Cast) && !term.atom->invariant();
+  };
+  if (std::ranges::any_of(linear_form(bound).terms, is_data))
+    return b.min(b.max(b.select(negative, b.add(bound, extent), bound), low), high);
   return b.select(negative, from_end(), from_start());
 }
 

@@ -14,6 +14,7 @@ namespace tilery::frontend {
 namespace {
 
 constexpr int64_t kWordBits = 32;
+constexpr int64_t kFewBits = 4;
 constexpr size_t kMasksRemembered = 8;
 
 // Compares tensors of one block by what they compute.
@@ -70,12 +71,53 @@ class Likeness {
   std::map<std::pair<const Op*, const Op*>, bool> known_;
 };
 
-Op* count_bits(ir::Builder& b, Op* word) {
-  const auto number = [&](int64_t value) { return b.integer(word->type, value); };
-  const auto shifted = [&](Op* x, int64_t by) { return b.apply(Kind::Shr, {x, number(by)}); };
-  word = b.sub(word, b.both(shifted(word, 1), number(0x55555555)));
-  word = b.add(b.both(word, number(0x33333333)), b.both(shifted(word, 2), number(0x33333333)));
-  return shifted(b.mul(b.both(b.add(word, shifted(word, 4)), number(0x0f0f0f0f)), 0x01010101), 24);
+// Entry l holds, in each field of 2**l bits, how many of the word's bits there are set. The last counts them all.
+Ops count_bits(ir::Builder& b, Op* word) {
+  Ops counts = {word};
+  int64_t width = 1;
+  for (const int64_t fields : {0x55555555, 0x33333333, 0x0f0f0f0f, 0x00ff00ff, 0x0000ffff}) {
+    Op* upper = b.apply(Kind::Shr, {counts.back(), b.integer(word->type, width)});
+    Op* mask = b.integer(word->type, fields);
+    counts.push_back(b.add(b.both(counts.back(), mask), b.both(upper, mask)));
+    width *= 2;
+  }
+  return counts;
+}
+
+// The number of the set bit that has `rank` others below it, by halving.
+Op* nth_bit(ir::Builder& b, Op* word, Op* rank) {
+  const Ops counts = count_bits(b, word);
+  Op* bit = b.integer(word->type, 0);
+  for (size_t level = counts.size() - 1; level-- > 0;) {
+    const int64_t width = int64_t{1} << level;
+    Op* lower = b.both(b.apply(Kind::Shr, {counts[level], bit}), b.integer(word->type, (int64_t{1} << width) - 1));
+    Op* beyond = b.le(lower, rank);
+    rank = b.select(beyond, b.sub(rank, lower), rank);
+    bit = b.select(beyond, b.add(bit, width), bit);
+  }
+  return bit;
+}
+
+// Calls `visit` with the rank and the number of each set bit: a few in turn, and more all at once.
+void each_set_bit(ir::Builder& b, Op* word, Op* count, const std::function<void(Op*, Op*)>& visit) {
+  const auto in_turn = [&] {
+    Op* left = b.var_holding(word);
+    in_order(b, count, [&](Op* rank) {
+      Op* bits = b.load(left);
+      Op* rest = b.both(bits, b.add(bits, -1));
+      b.store(left, rest);
+      // The lowest bit's number is its exponent as a float.
+      Op* lowest = b.bitcast(b.cast(b.sub(bits, rest), DType::F32), DType::U32);
+      visit(rank, b.add(b.apply(Kind::Shr, {lowest, b.integer(lowest->type, 23)}), -127));
+    });
+  };
+  const auto at_once = [&] {
+    b.loop(b.index(kWordBits), ir::Mode::Parallel, [&](Op* rank) {
+      Op* narrow = b.cast(rank, DType::U32);
+      b.when(b.lt(narrow, b.cast(count, DType::U32)), [&] { visit(rank, nth_bit(b, word, narrow)); });
+    });
+  };
+  b.when(by_target(b, b.le(count, b.index(kFewBits)), b.boolean(true)), in_turn, at_once);
 }
 
 // The flags as bits, in C's order, in words 1 to `words` of the result.
@@ -108,7 +150,7 @@ Value list_positions(Emitter& e, const Value& flags, Op* size, const std::functi
   Op* words = b.ceil_div(size, kWordBits);
   const Value packed = pack(e, flags, size, words);
   const Value counts = e.generate(counter, packed.shape(), [&](const Ops& word) {
-    Op* count = b.cast(count_bits(b, e.load(packed, word)), counter);
+    Op* count = b.cast(count_bits(b, e.load(packed, word)).back(), counter);
     return b.select(b.eq(word[0], b.index(0)), b.integer(count->type, 0), count);
   });
   const Value starts = running(e, "add", counts, 0, counter);
@@ -116,15 +158,8 @@ Value list_positions(Emitter& e, const Value& flags, Op* size, const std::functi
   in_parallel(b, {words}, Lanes::DoNotPay, [&](const Ops& word) {
     Op* start = b.cast(e.load(starts, word), DType::Index);
     Op* stop = b.cast(e.load(starts, {b.add(word[0], 1)}), DType::Index);
-    Op* left = b.var_holding(e.load(packed, {b.add(word[0], 1)}));
-    in_order(b, b.sub(stop, start), [&](Op* k) {
-      Op* bits = b.load(left);
-      Op* rest = b.both(bits, b.add(bits, -1));
-      b.store(left, rest);
-      // The lowest bit's number is its exponent as a float.
-      Op* lowest = b.bitcast(b.cast(b.sub(bits, rest), DType::F32), DType::I32);
-      Op* bit = b.cast(b.apply(Kind::Shr, {lowest, b.integer(lowest->type, 23)}), DType::Index);
-      e.store(list, {b.add(start, k)}, b.add(b.add(b.mul(word[0], kWordBits), bit), -127));
+    each_set_bit(b, e.load(packed, {b.add(word[0], 1)}), b.sub(stop, start), [&](Op* rank, Op* bit) {
+      e.store(list, {b.add(start, rank)}, b.add(b.cast(b.mul(word[0], kWordBits), counter), b.cast(bit, counter)));
     });
   });
   return list;

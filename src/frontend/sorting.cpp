@@ -254,7 +254,7 @@ Value sort_rows(Emitter& e, const Value& value, int axis, bool indices, Op* firs
     return out;
   }
   b.when(
-      by_target(b, b.boolean(false), b.boolean(false)),
+      by_target(b, b.boolean(true), b.boolean(false)),
       [&] { sort_by_runtime(e, rows, records, out, first ? first : b.index(0), last ? last : rows.length); },
       [&] { Merger(e, rows, records).run(out); });
   return out;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/sort.h"
 #include "runtime/thread_pool.h"
 
 namespace {
@@ -123,8 +124,16 @@ struct Services {
     return static_cast<int64_t>(overlaps_itself(caller.layout(first)) ? Overlap::Partial : Overlap::None);
   }
 
-  static constexpr TyRuntime kTable = {allocate, release, allocate_output, run_tasks,      fail,
-                                       launch,   read,    overlap,         simplify_space, report};
+  static int32_t sort(TyCall* call, void* keys, int64_t key_bytes, int64_t count, int64_t first, int64_t last) {
+    return attempt(call, [&](Call&) { sort_keys(keys, key_bytes, count, first, last); });
+  }
+
+  static int32_t argsort(TyCall* call, uint64_t* keys, int64_t count, int64_t first, int64_t last) {
+    return attempt(call, [&](Call&) { argsort_keys(keys, count, first, last); });
+  }
+
+  static constexpr TyRuntime kTable = {allocate, release, allocate_output, run_tasks, fail, launch,
+                                       read,     overlap, simplify_space,  report,    sort, argsort};
 };
 
 UserError error_of(const TyFailure& failure, const Interface& interface) {

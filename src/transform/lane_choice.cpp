@@ -73,7 +73,7 @@ int cost_in_turn(const Op* atomic) { return info(atomic->flag(kOneThread) ? Kind
 bool can_vectorise(const Op* loop) {
   int64_t local_elements = 0;
   return !any_op(loop->body(), [&](const Op* op) {
-    if (!op->is(Kind::Alloc)) return op->type.lanes > 1;
+    if (!op->is(Kind::Alloc)) return op->type.lanes > 1 || op->is(Kind::Sort);
     local_elements += std::clamp<int64_t>(op->operands[0]->range.high, 0, kMostLocalElements + 1);
     return local_elements > kMostLocalElements || op->attrs.space != Space::Heap || op->flag(kScheduled);
   });

@@ -495,6 +495,15 @@ class HostEmitter final : public Emitter<Value*> {
                            {call_, b.getInt64(numbering_.of(op)), value(op.operands[0]), words_on_stack(parameters)}));
   }
 
+  void emit_sort(const Op& op) {
+    const bool positions = op.attrs.count == 1;
+    llvm::SmallVector<Value*, 6> arguments = {call_, value(op.operands[0])};
+    if (!positions) arguments.push_back(b.getInt64(bytes_of(op.operands[0]->dtype())));
+    for (const Op* index : std::span(op.operands).subspan(1)) arguments.push_back(value(index));
+    propagate(
+        call_runtime(positions ? offsetof(TyRuntime, argsort) : offsetof(TyRuntime, sort), b.getInt32Ty(), arguments));
+  }
+
   Value* other(const Op& op) override {
     switch (op.kind) {
       case Kind::Scalar:
@@ -541,6 +550,7 @@ class HostEmitter final : public Emitter<Value*> {
       case Kind::Tasks: return emit_tasks(op);
       case Kind::Launch: return emit_launch(op);
       case Kind::Result: return fill_result(op);
+      case Kind::Sort: return emit_sort(op);
       case Kind::Free:
         if (is_alloc_in(*op.operands[0], ir::Space::Heap)) {
           call_runtime(offsetof(TyRuntime, release), b.getVoidTy(), {call_, memory_of(op.operands[0])});
