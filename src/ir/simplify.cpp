@@ -167,6 +167,24 @@ Op* simplify_select(Builder& b, Op* condition, Op* x, Op* y) {
   return nullptr;
 }
 
+// A test of a choice between constants, such as np.tril(np.ones(shape)) == 0, is a test of its condition.
+Op* test_choice(Builder& b, Kind kind, Type type, const Ops& operands) {
+  const auto is_const = [](const Op* op) { return op->is(Kind::Const); };
+  const auto choice = std::ranges::find_if_not(operands, is_const);
+  if (type.dtype != DType::Bool || choice == operands.end() || !std::all_of(choice + 1, operands.end(), is_const)) return nullptr;
+  const Ops& parts = (*choice)->operands;
+  if (!(*choice)->is(Kind::Select) || !is_const(parts[1]) || !is_const(parts[2])) return nullptr;
+  const auto with = [&](Op* value) {
+    Ops constants = operands;
+    constants[choice - operands.begin()] = value;
+    return fold_constants(b, kind, type, constants);
+  };
+  Op* if_true = with(parts[1]);
+  Op* if_false = with(parts[2]);
+  if (!if_true || !if_false) return nullptr;
+  return if_true == if_false ? if_true : is_constant(if_true, 1) ? parts[0] : b.invert(parts[0]);
+}
+
 // Whether every value of one type is also one of another.
 bool holds_all(DType wide, DType narrow) {
   if (narrow == DType::Bool) return true;
@@ -220,6 +238,7 @@ Op* simplify(Builder& b, Kind kind, Type type, const Ops& operands, const Attrib
   }
   if ((info(kind).traits & kLanewise) == 0) return nullptr;
   if (Op* folded = fold_constants(b, kind, type, operands)) return folded;
+  if (Op* condition = test_choice(b, kind, type, operands)) return condition;
   if (kind == Kind::Cast || kind == Kind::Bitcast) return simplify_cast(b, kind, type, x);
   if (is_float(x->dtype())) return simplify_real(b, kind, type, x, y);
   if (Op* simpler = simplify_integer(b, kind, type, x, y)) return simpler;

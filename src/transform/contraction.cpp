@@ -97,7 +97,28 @@ std::array<Op*, 3> ContractionNest::largest_extents() const {
           largest(contract_)};
 }
 
-// The loads that move with both indices vote for the one with the shorter constant stride.
+Ops ContractionNest::moving_loads(Side side) const {
+  const Op* outer = old_index(side);
+  Ops loads;
+  std::ranges::copy_if(contract_->body().ops, std::back_inserter(loads), [&](const Op* op) {
+    return op->is(Kind::Load) && is_memory_access(op) && depends_on(old_factor(side), op) &&
+           depends_on(op, contract_->body().args[0]) && (!outer || depends_on(op, outer));
+  });
+  return loads;
+}
+
+void ContractionNest::fetch_ahead(Side side, Op* outer, Op* terms) const {
+  Builder& b = rewriter_.builder();
+  for (const Op* load : moving_loads(side)) {
+    Op* across = old_index(side) ? stride_along(rewriter_, offset_of(load), old_index(side)) : nullptr;
+    Op* along = stride_along(rewriter_, offset_of(load), contract_->body().args[0]);
+    if (!across || !along) continue;
+    Op* offset = b.add(rewriter_.map(offset_of(load)), b.add(b.mul(across, outer), b.mul(along, terms)));
+    b.make(Kind::Prefetch, {}, {rewriter_.map(array_of(load)), offset}, {.count = 1});
+  }
+}
+
+// Each load votes for the index with the shorter constant stride.
 Grain ContractionNest::grain(Side side) const {
   const Op* k = contract_->body().args[0];
   const Op* outer = old_index(side);
@@ -106,11 +127,8 @@ Grain ContractionNest::grain(Side side) const {
     return stride && stride->is(Kind::Const) ? std::abs(stride->attrs.bits) : INT64_MAX;
   };
   int for_depth = 0;
-  for (const Op* op : contract_->body().ops) {
-    if (!op->is(Kind::Load) || !is_memory_access(op) || !depends_on(old_factor(side), op)) continue;
-    if (!depends_on(op, k) || (outer && !depends_on(op, outer))) continue;
-    for_depth += step(op, k) < step(op, outer) ? 1 : step(op, k) > step(op, outer) ? -1 : 0;
-  }
+  for (const Op* load : moving_loads(side))
+    for_depth += step(load, k) < step(load, outer) ? 1 : step(load, k) > step(load, outer) ? -1 : 0;
   return for_depth > 0 ? Grain::Depth : for_depth < 0 ? Grain::Outer : Grain::Neither;
 }
 

@@ -34,6 +34,9 @@ class ContractionNest {
   ir::Op* right(const ir::Ops& batch_index, ir::Op* k, ir::Op* j) const;
   void finish(const ir::Ops& batch_index, ir::Op* i, ir::Op* j, ir::Op* sum) const;
 
+  // Right after left() or right(): prefetches what that would read so many rows or columns, and terms, further on.
+  void fetch_ahead(Side side, ir::Op* outer, ir::Op* terms) const;
+
   // An operand that is only a load: array[offset + (i or j) * outer_stride + k * depth_stride], with invariant strides.
   struct Plain {
     ir::Op* array;
@@ -74,6 +77,7 @@ class ContractionNest {
  private:
   ContractionNest(ir::Rewriter& rewriter, Nest nest, ir::Op* contract, int left_side, bool has_rows);
   ir::Op* old_factor(Side side) const;
+  ir::Ops moving_loads(Side side) const;  // Those that move with both of an operand's indices.
   const ir::Op* old_index(Side side) const;  // Null for the one row of a vector.
   void enter(const ir::Ops& batch_index, ir::Op* i, ir::Op* j) const;
   ir::Op* operand(int side, ir::Op* k) const;

@@ -19,6 +19,7 @@ namespace {
 constexpr int64_t kDear = 1000;           // The cost of a long reduction, and the cap on all costs.
 constexpr int64_t kFreeToRepeat = 4;      // No dearer than loading the value from a temporary.
 constexpr int64_t kWorthATemporary = 24;  // Instructions that storing and reloading an element is worth.
+constexpr int64_t kCheapPattern = 13;  // Less than any maths function.
 constexpr size_t kMostSites = 64;
 constexpr size_t kDeepestNest = 60;
 
@@ -209,6 +210,8 @@ class FusionPlanner {
     if (sites.size() > kMostSites) return "it is read in too many places";
     if (profile.across_rows) return "it reduces across rows, which is quicker for all its elements at once";
     if (small && in_loop(tensor)) return "it is small enough for registers";
+    // A mask on positions costs little more than its load, and tells later passes what they may skip.
+    if (!profile.reads_memory && !profile.reduces && profile.cost <= kCheapPattern) return nullptr;
     if (profile.cost <= kFreeToRepeat || (small && !profile.reads_memory && profile.cost < kDear)) return nullptr;
     if (std::ranges::any_of(sites, [&](const Site& site) { return is_repeated(tensor, site); })) {
       return "a loop would compute each element many times";

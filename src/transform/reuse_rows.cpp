@@ -43,7 +43,7 @@ class RowReuser : public Rewriter {
   Op* keep(const Op* loop) {
     remark(b, Verdict::Temporary, loop, "keeps one row of values, so that later loops need not find them again");
     Op* extent = map(loop->operands[0]);
-    for (const Op* value : kept_by_.at(loop)) rows_[value] = b.alloc(value->dtype(), {extent});
+    for (const Op* value : kept_by_.at(loop)) rows_[value] = b.alloc(value->dtype(), {upper_bound(*this, loop->operands[0], 0)});
     b.loop(extent, loop->attrs.mode, [&](Op* i) {
       inline_block(loop->body(), {i});
       for (Op* value : kept_by_.at(loop)) b.store(rows_.at(value), map(value), {i});
@@ -55,7 +55,9 @@ class RowReuser : public Rewriter {
     const Ops loops = row_loops(old_function, outer);
     if (loops.size() < 2 || wants_lanes(outer, kSmallExtent)) return;
     const int64_t longest = target_.is_device() ? kRowElementsPerThread * target_.max_group : target_.l2_bytes / 16;
-    if (!b.decide(b.le(map(loops[0]->operands[0]), b.index(longest)))) return;
+    Op* extent = loops[0]->operands[0];
+    Op* length = extent->invariant() || !target_.is_device() ? upper_bound(*this, extent, 0) : nullptr;
+    if (!length || !b.decide(b.le(length, b.index(longest)))) return;
     written_.clear();
     walk(outer->body(), [&](Op* op) {
       if (op->has(kWrites)) written_.push_back(array_of(op));

@@ -14,6 +14,7 @@ using namespace ir;
 namespace {
 
 constexpr int kSignBit = 0x80;
+constexpr int64_t kTermsAhead = 8;
 
 // Transposes a square of vectors, whose elements are groups of lanes. Every round is the same perfect shuffle, so the
 // rounds are a loop, which compiles in a fraction of the time.
@@ -83,13 +84,24 @@ Op* first_lanes(Builder& b, Op* count, int lanes) {
               b.cast(b.max(b.min(count, b.index(lanes)), b.index(0)), dtype));
 }
 
+// How many rows or columns ahead to fetch while copying `count`: the next such group, or more if they are short.
+Op* Operands::lookahead(int64_t count) const {
+  constexpr int64_t kBytesInFlight = 4096;
+  return b.max(b.floor_div(b.index(kBytesInFlight / bytes_of(unit_.left)), tiling_.slab), b.index(count));
+}
+
 // Copies the slab's part of `count` rows or columns, and fills their last steps with zeros.
 void Operands::copy_along_depth(Side side, Op* first, int64_t count, Op* array) const {
   Op* last = b.add(side == Side::Left ? product_.rows : product_.columns, -1);
+  Op* ahead = lookahead(count);
   b.loop(b.index(count), Mode::Serial, [&](Op* n) {
     Op* outer = b.min(b.add(first, n), last);
     Op* start = b.mul(n, pitch());
-    in_lanes(b, terms_.count, [&](Op* k) { b.store(array, factor(side, outer, k), {b.add(start, k)}); });
+    in_lanes(b, terms_.count, [&](Op* k) {
+      Op* value = factor(side, outer, k);
+      product_.nest.fetch_ahead(side, ahead, b.index(0));
+      b.store(array, value, {b.add(start, k)});
+    });
     for (int64_t extra = 0; extra + 1 < unit_.depth; ++extra)
       b.store(array, b.integer(value_type(array->dtype()), 0), {b.add(b.add(start, terms_.count), extra)});
   });
@@ -128,6 +140,7 @@ void Operands::copy_step(Side side, Interval outer, Op* step, Op* array, Op* pla
       Op* k = b.add(b.mul(step, unit_.depth), term);
       Op* exists = term == 0 ? b.boolean(true) : b.lt(k, terms_.count);
       Op* value = factor(side, b.add(outer.first, n), b.select(exists, k, b.add(terms_.count, -1)));
+      product_.nest.fetch_ahead(side, b.index(0), b.index(kTermsAhead));
       values.push_back(b.select(exists, value, b.integer(value->type, 0)));
     }
     for (int term = 0; term < unit_.depth; ++term)

@@ -43,6 +43,7 @@ class Operands {
   void copy_panels() const;
   void transpose_panels() const;
   void sum_columns() const;
+  ir::Op* lookahead(int64_t count) const;
   int64_t pitch() const;
   int64_t band() const;
 
