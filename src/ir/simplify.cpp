@@ -171,7 +171,8 @@ Op* simplify_select(Builder& b, Op* condition, Op* x, Op* y) {
 Op* test_choice(Builder& b, Kind kind, Type type, const Ops& operands) {
   const auto is_const = [](const Op* op) { return op->is(Kind::Const); };
   const auto choice = std::ranges::find_if_not(operands, is_const);
-  if (type.dtype != DType::Bool || choice == operands.end() || !std::all_of(choice + 1, operands.end(), is_const)) return nullptr;
+  if (type.dtype != DType::Bool || choice == operands.end() || !std::all_of(choice + 1, operands.end(), is_const))
+    return nullptr;
   const Ops& parts = (*choice)->operands;
   if (!(*choice)->is(Kind::Select) || !is_const(parts[1]) || !is_const(parts[2])) return nullptr;
   const auto with = [&](Op* value) {

@@ -29,7 +29,7 @@ class RowBlocker : public Rewriter {
   struct Plan {
     RowChain chain;
     std::optional<MaskedColumns> mask;
-    Op* rows = nullptr;  // In a block.
+    Op* rows = nullptr;          // In a block.
     bool rows_in_lanes = false;  // Temporaries are transposed, so no reduction crosses lanes and no weights are packed.
   };
   struct Window {
@@ -66,7 +66,8 @@ class RowBlocker : public Rewriter {
     std::vector<ContractionNest> products;
     for (const RowChain::Statement& statement : chain.statements) {
       auto product = statement.product() ? ContractionNest::match(*this, statement.root()) : std::nullopt;
-      if (product && product->depth->invariant() && product->columns->invariant()) products.push_back(std::move(*product));
+      if (product && product->depth->invariant() && product->columns->invariant())
+        products.push_back(std::move(*product));
     }
     return products;
   }
@@ -81,7 +82,8 @@ class RowBlocker : public Rewriter {
   // their shorter side, though, temporaries are the greater traffic.
   Op* fewest_rows(const std::vector<ContractionNest>& products) {
     Op* shorter_side = b.index(0);
-    for (const ContractionNest& product : products) shorter_side = b.max(shorter_side, b.min(product.depth, product.columns));
+    for (const ContractionNest& product : products)
+      shorter_side = b.max(shorter_side, b.min(product.depth, product.columns));
     return b.min(b.mul(b.ceil_div(right_bytes(products), target_.l2_bytes / 2), kFewestRows), b.mul(shorter_side, 2));
   }
 
@@ -133,7 +135,11 @@ class RowBlocker : public Rewriter {
                        "it pays for short rows, whose reductions would mostly cross lanes") &&
         b.decide(b.le(b.index(kRowsInLanes), rows))) {
       plan.rows_in_lanes = true;
-      plan.rows = b.index(kRowsInLanes);
+      const bool halves = holds(b, b.both(b.lt(b.index(target_.l1_bytes / 2), b.mul(row_bytes, kRowsInLanes)),
+                                          b.le(b.mul(row_bytes, kRowsInLanes), b.index(target_.l1_bytes))));
+      plan.rows = b.index(choose(b, products[0].contract(), "block_rows", halves ? kRowsInLanes / 2 : kRowsInLanes,
+                                 {kRowsInLanes / 2, kRowsInLanes},
+                                 "if they can, they fill at most half of the first-level cache"));
       return true;
     }
     const int64_t room = cpu_product::choose(b, products[0].contract(), "row_block_kib", model::row_block_kib(target_),
@@ -177,7 +183,8 @@ class RowBlocker : public Rewriter {
     remark(b, Verdict::Tiled, local, "only a block of its rows exists at a time, in the cache");
     Ops shape = row_shape(plan_->chain, local);
     // An odd number of cache lines aligns the rows, and keeps them in different sets.
-    if (const int64_t line = kCacheLine / bytes_of(local->dtype()); !plan_->rows_in_lanes && !shape.empty() && !is_small(shape.back()))
+    if (const int64_t line = kCacheLine / bytes_of(local->dtype());
+        !plan_->rows_in_lanes && !shape.empty() && !is_small(shape.back()))
       shape.back() = b.mul(b.either(b.ceil_div(shape.back(), line), b.index(1)), line);
     shape.insert(plan_->rows_in_lanes ? shape.end() : shape.begin(), plan_->rows);
     buffers_[local] = b.alloc(local->dtype(), shape, {.text = local->attrs.text});
@@ -294,8 +301,8 @@ class RowBlocker : public Rewriter {
     const std::optional<ProductLoops> product = statement_->product();
     if (!product) {
       const int64_t bytes = bytes_of(plan_->chain.locals[0]->dtype());
-      const int64_t lanes = std::min(kRowsInLanes, 4 * target_.vector_bytes / bytes);
-      return over(loop, rows_, {.flags = kOnLanes, .count = lanes, .mode = Mode::Array});
+      const int64_t lanes = std::min(plan_->rows->attrs.bits, 4 * target_.vector_bytes / bytes);
+      return over(loop, rows_, {.flags = kOnLanes, .count = lanes, .mode = Mode::Parallel});
     }
     b.loops(Ops{map(product->nest.innermost()->operands[0]), rows_.count}, Mode::Array, [&](const Ops& at) {
       Ops indices = batch_;

@@ -77,7 +77,7 @@ class ContractionNest {
  private:
   ContractionNest(ir::Rewriter& rewriter, Nest nest, ir::Op* contract, int left_side, bool has_rows);
   ir::Op* old_factor(Side side) const;
-  ir::Ops moving_loads(Side side) const;  // Those that move with both of an operand's indices.
+  ir::Ops moving_loads(Side side) const;     // Those that move with both of an operand's indices.
   const ir::Op* old_index(Side side) const;  // Null for the one row of a vector.
   void enter(const ir::Ops& batch_index, ir::Op* i, ir::Op* j) const;
   ir::Op* operand(int side, ir::Op* k) const;

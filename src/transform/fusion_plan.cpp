@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kDear = 1000;           // The cost of a long reduction, and the cap on all costs.
 constexpr int64_t kFreeToRepeat = 4;      // No dearer than loading the value from a temporary.
 constexpr int64_t kWorthATemporary = 24;  // Instructions that storing and reloading an element is worth.
-constexpr int64_t kCheapPattern = 13;  // Less than any maths function.
+constexpr int64_t kCheapPattern = 13;     // Less than any maths function.
 constexpr size_t kMostSites = 64;
 constexpr size_t kDeepestNest = 60;
 

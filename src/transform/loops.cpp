@@ -154,7 +154,7 @@ void Nest::run(Rewriter& rewriter, const Ops& indices) const {
 Ops row_loops(const Function& function, const Op* loop) {
   Ops loops;
   for (Op* op : loop->body().ops) {
-    if (!is_parallel_loop(op) || !op->operands[0]->invariant() || is_small(op->operands[0])) continue;
+    if (!is_parallel_loop(op) || inside(op->operands[0], loop->body()) || is_small(op->operands[0])) continue;
     const bool straight = std::ranges::all_of(op->body().ops, [](const Op* inner) { return inner->regions.empty(); });
     if (straight && (loops.empty() || known_equal(function, op->operands[0], loops[0]->operands[0])))
       loops.push_back(op);

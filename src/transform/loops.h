@@ -57,7 +57,7 @@ struct Nest {
   ir::Ops loops;
 };
 
-// The straight-line parallel loops directly in a loop that run over one long invariant extent: its passes over a row.
+// The straight-line parallel loops directly in a loop that run over one long, fixed extent: its passes over a row.
 ir::Ops row_loops(const ir::Function& function, const ir::Op* loop);
 
 // The indices, in C's order, of iteration `flat` of loops with these extents.

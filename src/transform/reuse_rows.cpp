@@ -43,7 +43,8 @@ class RowReuser : public Rewriter {
   Op* keep(const Op* loop) {
     remark(b, Verdict::Temporary, loop, "keeps one row of values, so that later loops need not find them again");
     Op* extent = map(loop->operands[0]);
-    for (const Op* value : kept_by_.at(loop)) rows_[value] = b.alloc(value->dtype(), {upper_bound(*this, loop->operands[0], 0)});
+    for (const Op* value : kept_by_.at(loop))
+      rows_[value] = b.alloc(value->dtype(), {upper_bound(*this, loop->operands[0], 0)});
     b.loop(extent, loop->attrs.mode, [&](Op* i) {
       inline_block(loop->body(), {i});
       for (Op* value : kept_by_.at(loop)) b.store(rows_.at(value), map(value), {i});

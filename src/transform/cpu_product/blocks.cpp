@@ -45,6 +45,7 @@ class BlockProduct {
           place_ = b.select(single, b.index(0), b.mul(b.add(b.mul(strip, panels), panel), tile));
           tile_rows_ = part_of(rows_, strip, tiling_.rows);
           tile_columns_ = part_of(columns_, panel, tiling_.panel());
+          if (tiling_.whole_strips) tile_rows_.count = b.index(tiling_.rows);
           if (tiling_.whole_panels) tile_columns_.count = b.index(tiling_.panel());
           b.when(continues_, [&] { prefetch_sums(); });
           multiply_panel(panel, tile_columns_.count);

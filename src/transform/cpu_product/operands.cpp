@@ -205,7 +205,8 @@ void Operands::start_strip(Op* strip) {
     left_stride_ = plain.depth_stride;
     Op* start = b.add(plain.offset, b.mul(terms_.first, left_stride_));
     for (int64_t row = 0; row < tiling_.rows; ++row) {
-      Op* i = row == 0 ? first : b.min(b.add(first, row), b.add(product_.rows, -1));
+      Op* i = b.add(first, row);
+      if (row > 0 && !tiling_.whole_strips) i = b.min(i, b.add(product_.rows, -1));
       left_offsets_.push_back(b.add(start, b.mul(i, plain.outer_stride)));
     }
   } else if (tiling_.left == Packing::Copied) {

@@ -129,6 +129,8 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
       choose_whether(b, about, "fetch_strips",
                      !at_most(b, b.mul(product.most_rows, product.most_depth), target.l2_bytes / bytes_of(unit.left)),
                      "it pays if the left operand outgrows the second-level cache", Rounding::Same);
+  // Only in the briefest tiles does keeping rows within the edge take long enough to be worth a variant.
+  whole_strips = is_small(product.most_depth) && holds(b, b.eq(b.mod(product.rows, rows), b.index(0)));
   whole_panels = is_multiple(b, product.columns, panel());
   // Before AVX-512, masked stores are slow.
   const auto result = product.plain_result(Ops(product.batch.size(), b.index(0)));
@@ -136,7 +138,8 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   narrow_tiles = !whole_panels && (right == Packing::None ||
                                    (vectors > 1 && at_most(b, product.most_columns, kPanelsThatHideAnEdge * panel())));
 
-  longest_slab = choose(b, about, "slab_depth", model::slab_depth(target, unit, rows, streams), Rounding::MayDiffer);
+  const int64_t longest_slab =
+      choose(b, about, "slab_depth", model::slab_depth(target, unit, rows, streams), Rounding::MayDiffer);
   // Slabs are even, and whole vectors long.
   const int64_t grain = std::min<int64_t>(longest_slab, int64_t{unit.lanes} * unit.depth);
   Op* slabs = b.max(b.ceil_div(product.most_depth, longest_slab), b.index(1));

@@ -28,7 +28,7 @@ struct Tiling {
   bool sums_in_result;  // There is no epilogue, so registers go straight to the result.
   bool narrow_tiles;    // The last panel may be narrow, and has code of its own.
   bool whole_panels;    // No panel is narrow.
-  int64_t longest_slab;
+  bool whole_strips;    // No strip is short.
 
   // These are positive, and have bounded ranges.
   ir::Op* slab;
