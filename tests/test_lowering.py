@@ -105,8 +105,8 @@ def test_indexers_read_only_what_is_not_known():
 
 @pytest.mark.parametrize(("target", "sums"), [(AVX512, 24), ("cpu:x86-64-v3", 12)])
 def test_a_product_keeps_a_tile_of_sums_in_registers(target, sums):
-    body = body_after("lane", matmul, normal(200, 200), normal(200, 200), target=target)
-    assert count("fma", body) == sums
+    body = body_after("lane", matmul, normal(256, 256), normal(256, 256), target=target)
+    assert count("fma", body) in (sums, 3 * sums)  # Or unrolled twice, with a loop for the rest.
 
 
 def test_only_large_results_bypass_the_cache():

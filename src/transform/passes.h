@@ -55,6 +55,10 @@ Pass fuse;
 //   for j { s[j] = sum(x[:, j]) }; for j { m[j] = max(x[:, j]) }   =>   for j { s[j] = ...; m[j] = ... }
 Pass merge_nests;
 
+// CPUs: products and the row-wise statements between them run one block of rows at a time, so their temporaries never
+// exist whole. Blocks skip the columns that an affine mask rules out.
+Pass block_rows;
+
 // CPUs: statements that pass large temporaries to each other's neighbourhoods, and time loops of such statements, run
 // in overlapping tiles that stay in the cache.
 Pass tile_stencils;
