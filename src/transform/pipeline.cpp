@@ -31,6 +31,7 @@ constexpr Step kSteps[] = {
     {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
     {"fuse", fuse},
     {"merge_nests", merge_nests},
+    {"block_rows", block_rows, For::Cpus},
     {"tile_stencils", tile_stencils, For::Cpus},
     {"share_accumulations", share_accumulations},  // np.add.at is now a loop like any other.
 
