@@ -55,7 +55,11 @@ def assert_same(got, want, tolerance=None, label=""):
         return
     got, want = np.asarray(got), np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), label
-    if want.dtype.kind in "biu":
+    for name in want.dtype.names or ():
+        assert_same(got[name], want[name], tolerance, f"{label}, field {name}")
+    if want.dtype.names:
+        return
+    if want.dtype.kind in "biuU":
         np.testing.assert_array_equal(got, want, err_msg=label)
         return
     if want.dtype.kind == "c":

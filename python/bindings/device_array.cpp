@@ -30,6 +30,10 @@ struct DeviceArray {
 nb::object to_gpu(nb::handle array, int device) {
   Leaf leaf;
   expect(numpy::read_array(array, leaf) && !leaf.type.byte_swapped, "to_gpu takes a native NumPy array");
+  if (numpy::has_fields(array)) {
+    throw UserError(ErrorKind::TypeError,
+                    "a DeviceArray has no fields. Move each by itself, and pass them in a dict or a dataclass.");
+  }
   const Layout layout = leaf.layout();
   const Footprint bytes = footprint(layout);
   DeviceMemory memory = std::make_shared<Memory>(device, bytes.end - bytes.begin, nullptr);

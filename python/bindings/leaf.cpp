@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <bit>
 
+#include "containers.h"
 #include "device_array.h"
 #include "ir/ir.h"
 #include "numpy_arrays.h"
@@ -106,6 +108,8 @@ void bind_leaves(nb::module_& module) {
       .def_prop_ro("shape", [](const ir::Argument& argument) { return tuple_of(argument.shape); })
       .def_prop_ro("strides", [](const ir::Argument& argument) { return tuple_of(argument.strides); });
   module.def("has_torch_shortcuts", torch::has_shortcuts);
+  module.def("takes_dtype", numpy::takes_dtype);
+  module.def("blocks_of", blocks_of);
   module.def("describe", describe, nb::arg("value").none(), "An Argument, or None for a compile-time value.");
 }
 

@@ -18,6 +18,7 @@ namespace {
 std::array<PyObject*, std::size(kDTypes)> descriptors{};
 PyObject* pool_handler = nullptr;
 PyTypeObject* memmap_type = nullptr;
+PyTypeObject* recarray_type = nullptr;
 
 PyArray_Descr* descriptor(DType dtype) { return reinterpret_cast<PyArray_Descr*>(dtype_object(dtype).ptr()); }
 PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
@@ -51,10 +52,24 @@ void* allocate_zeros(void* context, size_t count, size_t item_bytes) {
 
 void release(void* /*context*/, void* memory, size_t /*bytes*/) { runtime::release_host(memory); }
 
-nb::object new_array(PyArray_Descr* described, const View& view, void* data, bool writable) {
+nb::object new_array(PyArray_Descr* described, const View& view, void* data, bool writable,
+                     PyTypeObject* type = &PyArray_Type) {
   Py_INCREF(reinterpret_cast<PyObject*>(described));
-  return checked(PyArray_NewFromDescr(&PyArray_Type, described, static_cast<int>(view.shape.size()), view.shape.data(),
+  return checked(PyArray_NewFromDescr(type, described, static_cast<int>(view.shape.size()), view.shape.data(),
                                       view.strides.data(), data, writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+}
+
+nb::object new_view(nb::handle base, nb::handle dtype, const View& view, bool writable,
+                    PyTypeObject* type = &PyArray_Type) {
+  PyArrayObject* array = as_array(base);
+  nb::object result = new_array(reinterpret_cast<PyArray_Descr*>(dtype.ptr()), view, PyArray_BYTES(array) + view.offset,
+                                writable && PyArray_ISWRITEABLE(array), type);
+  if (PyArray_SetBaseObject(as_array(result), Py_NewRef(base.ptr())) < 0) throw nb::python_error();
+  return result;
+}
+
+PyTypeObject* numpy_type(const char* name) {
+  return reinterpret_cast<PyTypeObject*>(nb::getattr(nb::module_::import_("numpy"), name).release().ptr());
 }
 
 }  // namespace
@@ -63,11 +78,13 @@ void initialise() {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   static PyDataMem_Handler handler = {"tilery", 1, {nullptr, allocate, allocate_zeros, reallocate, release}};
   pool_handler = checked(PyCapsule_New(&handler, "mem_handler", nullptr)).release().ptr();
-  memmap_type = reinterpret_cast<PyTypeObject*>(nb::getattr(nb::module_::import_("numpy"), "memmap").release().ptr());
+  memmap_type = numpy_type("memmap");
+  recarray_type = numpy_type("recarray");
 }
 
 bool read_array(nb::handle object, Leaf& leaf) {
-  if (!PyArray_CheckExact(object.ptr()) && !Py_IS_TYPE(object.ptr(), memmap_type)) {
+  if (!PyArray_CheckExact(object.ptr()) && !Py_IS_TYPE(object.ptr(), memmap_type) &&
+      !Py_IS_TYPE(object.ptr(), recarray_type)) {
     if (!PyArray_Check(object.ptr())) return false;
     throw UserError(ErrorKind::TypeError,
                     fmt::format("a kernel would ignore what {} adds to a plain array. Pass np.asarray(x) if that is "
@@ -75,7 +92,8 @@ bool read_array(nb::handle object, Leaf& leaf) {
                                 class_name(object)));
   }
   PyArrayObject* array = as_array(object);
-  const std::optional<DType> dtype = dtype_of(PyArray_DESCR(array));
+  std::optional<DType> dtype = dtype_of(PyArray_DESCR(array));
+  if (!dtype && has_fields(object)) dtype = DType::U8;
   if (!dtype) {
     throw UserError(ErrorKind::TypeError,
                     fmt::format("kernels do not take arrays of dtype {}. Convert it with astype to bool, an integer "
@@ -131,6 +149,14 @@ nb::handle dtype_object(DType dtype) {
 
 bool is_dtype(nb::handle object) { return PyArray_DescrCheck(object.ptr()); }
 
+bool takes_dtype(nb::handle dtype) {
+  return is_dtype(dtype) && dtype_of(reinterpret_cast<PyArray_Descr*>(dtype.ptr()));
+}
+
+nb::handle dtype_of_array(nb::handle array) { return reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(array))); }
+
+nb::handle field_names(nb::handle array) { return PyDataType_NAMES(PyArray_DESCR(as_array(array))); }
+
 nb::object adopt(HostMemory memory, const View& view) {
   nb::object array = new_array(descriptor(view.dtype), view, memory.get(), true);
   // With a memory handler rather than a base object, it owns its data as any fresh array does, and can be resized.
@@ -142,15 +168,28 @@ nb::object adopt(HostMemory memory, const View& view) {
 }
 
 nb::object view_of(nb::handle base, const View& view) {
-  PyArrayObject* array = as_array(base);
-  // It has its base's byte order. A broadcast view is read-only in NumPy too.
-  nb::object described = nb::borrow(dtype_object(view.dtype));
-  if (PyArray_ISBYTESWAPPED(array)) described = described.attr("newbyteorder")();
-  nb::object result =
-      new_array(reinterpret_cast<PyArray_Descr*>(described.ptr()), view, PyArray_BYTES(array) + view.offset,
-                PyArray_ISWRITEABLE(array) && !overlaps_itself(view.layout()));
-  if (PyArray_SetBaseObject(as_array(result), Py_NewRef(base.ptr())) < 0) throw nb::python_error();
-  return result;
+  // A broadcast view is read-only in NumPy too.
+  const bool writable = !overlaps_itself(view.layout());
+  if (has_fields(base)) {
+    const bool is_recarray = Py_IS_TYPE(base.ptr(), recarray_type);
+    return new_view(base, dtype_of_array(base), view, writable, is_recarray ? recarray_type : &PyArray_Type);
+  }
+  const nb::handle dtype = dtype_object(view.dtype);
+  if (PyArray_ISBYTESWAPPED(as_array(base))) return new_view(base, dtype.attr("newbyteorder")(), view, writable);
+  return new_view(base, dtype, view, writable);
+}
+
+nb::object view_within(nb::handle records, nb::handle dtype, int64_t offset, std::span<const int64_t> shape,
+                       std::span<const int64_t> strides) {
+  PyArrayObject* array = as_array(records);
+  const auto rank = static_cast<size_t>(PyArray_NDIM(array));
+  const size_t total = rank + shape.size();
+  check_rank(static_cast<int64_t>(total));
+  std::array<int64_t, TY_MAX_RANK> all_extents{};
+  std::array<int64_t, TY_MAX_RANK> all_strides{};
+  std::ranges::copy(shape, std::copy_n(PyArray_DIMS(array), rank, all_extents.begin()));
+  std::ranges::copy(strides, std::copy_n(PyArray_STRIDES(array), rank, all_strides.begin()));
+  return new_view(records, dtype, {DType::U8, offset, {all_extents.data(), total}, {all_strides.data(), total}}, true);
 }
 
 nb::object scalar_at(void* data, DType dtype) { return checked(PyArray_Scalar(data, descriptor(dtype), nullptr)); }

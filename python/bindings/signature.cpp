@@ -5,18 +5,20 @@
 #include <algorithm>
 #include <bit>
 
+#include "containers.h"
 #include "numpy_arrays.h"
 #include "support/error.h"
 
 namespace tilery::python {
 namespace {
 
-constexpr int kDeepestTuple = 32;
+constexpr int kDeepestContainer = 32;
+constexpr Py_ssize_t kMostItems = 256;  // Of a list or dict, which may well be data that was meant to be an array.
 
 // The low byte of a LeafType is its library, which is never one of these.
 constexpr uint64_t kComplexWord = 0xfd;
 constexpr uint64_t kConstantWord = 0xfe;
-constexpr uint64_t kTupleWord = 0xff;
+constexpr uint64_t kContainerWord = 0xff;
 
 // inspect.Parameter.kind
 constexpr int kPositionalOnly = 0;
@@ -121,20 +123,67 @@ bool Arguments::add_complex(PyObject* value) {
 
 void Arguments::add(PyObject* value, int depth) {
   if (add_leaf(value)) {
-    key_.words.push_back(std::bit_cast<uint64_t>(leaves_[count_ - 1].type));
-  } else if (PyTuple_Check(value)) {
-    if (depth == kDeepestTuple) {
-      throw UserError(ErrorKind::ValueError,
-                      fmt::format("tuples nest more than {} deep. Flatten them.", kDeepestTuple));
-    }
-    const Py_ssize_t size = PyTuple_Size(value);
-    key_.words.push_back(static_cast<uint64_t>(size) << 8 | kTupleWord);
-    key_.constants.push_back(reinterpret_cast<PyObject*>(Py_TYPE(value)));  // A named tuple's gives its fields.
-    for (Py_ssize_t i = 0; i < size; ++i) add(PyTuple_GetItem(value, i), depth + 1);
-  } else if (!add_complex(value)) {
+    const LeafType type = leaves_[count_ - 1].type;
+    key_.words.push_back(std::bit_cast<uint64_t>(type));
+    if (type.dtype == DType::U8 && type.is_array && type.library == Library::NumPy && numpy::has_fields(value))
+      add_fields(value);
+  } else if (!add_container(value, depth + 1) && !add_complex(value)) {
     key_.words.push_back(kConstantWord);
     key_.constants.push_back(value);
   }
+}
+
+PyObject* Arguments::hold(nb::object value) { return held_.emplace_back(std::move(value)).ptr(); }
+
+void Arguments::open(nb::handle container, Py_ssize_t size, int depth) {
+  if (depth > kDeepestContainer) {
+    throw UserError(ErrorKind::ValueError,
+                    fmt::format("tuples, lists, dicts and dataclasses nest more than {} deep in an argument, or one "
+                                "holds itself. Flatten them.",
+                                kDeepestContainer));
+  }
+  if (size > kMostItems && (PyList_Check(container.ptr()) || PyDict_Check(container.ptr()))) {
+    throw UserError(ErrorKind::TypeError, fmt::format("a {} that is passed to a kernel has at most {} items, not {}. "
+                                                      "Make it an array with np.array.",
+                                                      class_name(container), kMostItems, size));
+  }
+  key_.words.push_back(static_cast<uint64_t>(size) << 8 | kContainerWord);
+  key_.constants.push_back(container.type().ptr());  // A named tuple's or a dataclass's gives its fields.
+}
+
+bool Arguments::add_container(PyObject* value, int depth) {
+  if (PyTuple_Check(value) || PyList_CheckExact(value)) {
+    PyObject* items = PyTuple_Check(value) ? value : hold(checked(PyList_AsTuple(value)));
+    const Py_ssize_t size = PyTuple_Size(items);
+    open(value, size, depth);
+    for (Py_ssize_t i = 0; i < size; ++i) add(PyTuple_GetItem(items, i), depth);
+  } else if (PyDict_CheckExact(value)) {
+    open(value, PyDict_Size(value), depth);
+    for (const auto [key, item] : nb::borrow<nb::dict>(value)) {
+      if (!PyUnicode_CheckExact(key.ptr()) && !PyLong_CheckExact(key.ptr())) {
+        throw UserError(
+            ErrorKind::TypeError,
+            fmt::format("a dict that is passed to a kernel has a {} as a key. Use strings or ints.", class_name(key)));
+      }
+      key_.constants.push_back(hold(nb::borrow(key)));
+      add(hold(nb::borrow(item)), depth);
+    }
+  } else if (const nb::object names = dataclass_fields(value)) {
+    open(value, PyTuple_Size(names.ptr()), depth);
+    for (const nb::handle name : nb::borrow<nb::tuple>(names)) add(hold(nb::getattr(value, name)), depth);
+    const nb::object others = other_attributes(value, names);
+    add(others ? hold(others) : Py_None, depth);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Arguments::add_fields(PyObject* records) {
+  open(records, 0, 0);
+  key_.constants.push_back(hold(nb::borrow(numpy::dtype_of_array(records))));
+  key_.constants.push_back(hold(nb::borrow(numpy::field_names(records))));  // A dtype's names can be changed.
+  for (nb::object& block : blocks_of(records)) add(hold(std::move(block)), 0);
 }
 
 bool same_constant(nb::handle first, nb::handle second) {
@@ -166,7 +215,8 @@ void check_constant(nb::handle value) {
   if (PyList_Check(object) || PyDict_Check(object) || PySet_Check(object) || PyByteArray_Check(object)) {
     throw UserError(
         ErrorKind::TypeError,
-        fmt::format("kernels do not take a {} as an argument. Pass a tuple or an array.", class_name(value)));
+        fmt::format("kernels do not take a {} as an argument. Pass an array, a tuple, or a plain list or dict.",
+                    class_name(value)));
   }
   const bool is_array = nb::hasattr(value.type(), "__array__") || nb::hasattr(value.type(), "__dlpack__");
   if (is_array && !PyUnicode_Check(object)) {

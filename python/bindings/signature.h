@@ -38,7 +38,7 @@ class Parameters {
   bool has_rest_ = false;  // *args, which follows the positional parameters.
 };
 
-// All that a variant is specialised on before its guards: types, tuples' structure and compile-time values.
+// All that a variant is specialised on before its guards: types, containers' structure and compile-time values.
 struct Key {
   std::vector<uint64_t> words;
   std::vector<PyObject*> constants;
@@ -54,14 +54,20 @@ class Arguments {
   std::span<Leaf> leaves() { return {leaves_.data(), count_}; }
   // Replaces whatever follows the call's own leaves. False if one of them is no longer a run-time value.
   bool append(Objects captured);
+  void release() { held_.clear(); }
 
  private:
   void add(PyObject* value, int depth);
   bool add_leaf(PyObject* value);
   bool add_complex(PyObject* value);
+  bool add_container(PyObject* value, int depth);
+  void add_fields(PyObject* records);
+  void open(nb::handle container, Py_ssize_t size, int depth);
+  PyObject* hold(nb::object value);
 
   Key key_;
-  std::vector<Leaf> leaves_;  // Only grows, since it is reused from call to call.
+  std::vector<Leaf> leaves_;      // Only grows, since it is reused from call to call.
+  std::vector<nb::object> held_;  // What another thread could take out of its container while the kernel runs.
   size_t own_count_ = 0;
   size_t count_ = 0;
 };

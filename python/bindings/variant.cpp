@@ -52,6 +52,7 @@ void Frame::retake_gil() {
 
 void Frame::clear() {
   rest.reset();
+  values.release();
   uploads_.clear();
   outputs_.clear();
 }

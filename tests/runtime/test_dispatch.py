@@ -201,11 +201,11 @@ def test_calls_leave_no_references_behind():
     ("argument", "error", "message"),
     [
         (np.ma.masked_less(X, 2), TypeError, "MaskedArray"),
-        (X.view(np.recarray), TypeError, "np.asarray"),
+        (X.view(type("Tagged", (np.ndarray,), {})), TypeError, "np.asarray"),
         (X.astype(np.longdouble), TypeError, "float128"),
         (X.astype(object), TypeError, "object"),
         (np.ones((1,) * 17), ValueError, "at most 16"),
-        ([1.0, 2.0], TypeError, "tuple or an array"),
+        ({1.0, 2.0}, TypeError, "do not take a set"),
         (2**63, OverflowError, "64 bits"),
     ],
 )

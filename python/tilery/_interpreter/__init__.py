@@ -1,9 +1,11 @@
 """Runs a kernel as plain Python on NumPy, for TILERY_INTERPRET=1."""
 
 import contextlib
+import copy
+import dataclasses
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -12,26 +14,52 @@ import numpy as np
 from tilery._interpreter.hooks import instrumented
 from tilery._interpreter.state import Run, current
 from tilery._interpreter.tensors import OnHost
-from tilery._trace.values import map_leaves
+from tilery._vocabulary import bfloat16
 
 __all__ = ["interpret"]
 
 
+def _parts(thing: Any) -> dict[Any, Any]:
+    """What a tuple, list, dict or dataclass holds."""
+    if isinstance(thing, tuple | list):
+        return dict(enumerate(thing))
+    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
+        return {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
+    return thing if isinstance(thing, dict) else {}
+
+
 def _leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, tuple | list):
-        for part in tree:
-            yield from _leaves(part)
-    elif isinstance(tree, np.ndarray | np.generic | int | float):
+    if isinstance(tree, np.ndarray | np.generic | int | float | complex):
         yield tree
+    for part in _parts(tree).values():
+        yield from _leaves(part)
+
+
+def _converted(convert: Callable[[Any], Any], tree: Any) -> Any:
+    """A container is copied only if something in it changes."""
+    before = _parts(tree)
+    after = {key: _converted(convert, part) for key, part in before.items()}
+    if all(after[key] is part for key, part in before.items()):
+        return convert(tree)
+    if isinstance(tree, tuple | list):
+        return getattr(tree, "_make", type(tree))(after.values())
+    if isinstance(tree, dict):
+        return after
+    copied = copy.copy(tree)
+    for name, part in after.items():
+        object.__setattr__(copied, name, part)
+    return copied
 
 
 def _alike(a: Any, b: Any, narrowest: int) -> bool:
     """Whether two outcomes differ by no more than sums in another order might, in floats of `narrowest` bytes."""
-    if a.shape != b.shape or a.dtype.kind in "biu":
+    if a.dtype.names:
+        return all(_alike(a[name], b[name], narrowest) for name in a.dtype.names)
+    if a.shape != b.shape or a.dtype.kind in "biuSUOMm":
         return bool(np.array_equal(a, b))
-    tolerance = {2: 5e-2, 4: 3e-4, 8: 1e-8}[min(a.itemsize, narrowest)]
-    a, b = a.astype(np.float64), b.astype(np.float64)
-    scale = np.abs(a, where=np.isfinite(a), out=np.zeros_like(a)).max(initial=0)
+    tolerance = {2: 5e-2, 4: 3e-4, 8: 1e-8}[min(a.real.itemsize, narrowest)]
+    a, b = a.astype(np.complex128), b.astype(np.complex128)
+    scale = np.abs(a[np.isfinite(a)]).max(initial=0)
     return bool(np.allclose(a, b, 0, tolerance * scale, equal_nan=True))
 
 
@@ -47,9 +75,8 @@ def _call(run: Run, function: FunctionType, args: tuple[Any, ...], keywords: dic
 def interpret(function: FunctionType, /, *args: Any, **keywords: Any) -> Any:
     """Calls a kernel's function. If it leaves a tile size open, it runs again with another, and warns if that shows."""
     host = OnHost()
-    given = {name: map_leaves(host.to_numpy, value) for name, value in keywords.items()}
-    result = _run_twice(function, map_leaves(host.to_numpy, args), given)
-    return map_leaves(host.from_numpy, result)
+    result = _run_twice(function, *_converted(host.to_numpy, (args, keywords)))
+    return _converted(host.from_numpy, result)
 
 
 def _run_twice(function: FunctionType, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -69,7 +96,9 @@ def _run_twice(function: FunctionType, args: tuple[Any, ...], keywords: dict[str
             again = _call(Run(is_repeat=True), function, args, keywords)
         repeated = [np.asarray(leaf) for leaf in (*arrays, *_leaves(again))]
         given = (np.asarray(leaf) for leaf in _leaves([*args, *keywords.values()]))
-        narrowest = min((leaf.itemsize for leaf in given if leaf.dtype.kind not in "biu"), default=8)
+        narrowest = min(
+            (leaf.real.itemsize for leaf in given if leaf.dtype.kind in "fc" or leaf.dtype == bfloat16), default=8
+        )
         same = len(outcome) == len(repeated) and all(
             _alike(a, b, narrowest) for a, b in zip(outcome, repeated, strict=True)
         )

@@ -30,8 +30,9 @@ def trace(
 ) -> Traced:
     """Builds the IR for one call.
 
-    `arguments` are the bound parameters in order. The run-time arguments are the leaves, depth first through tuples,
-    for which `describe` gives a `_core.Argument` rather than None.
+    `arguments` are the bound parameters in order. The run-time arguments are the leaves, depth first through
+    containers, for which `describe` gives a `_core.Argument` rather than None. A complex number is two, and a
+    structured array is followed by its blocks.
     """
     pinned: list[tuple[int, int]] = []
     lessons = Lessons()

@@ -16,6 +16,7 @@ from tilery._trace import collections_library, library, numpy_library, python_li
 from tilery._trace.comprehensions import CONSUMERS, Generator
 from tilery._trace.flow import RESULT, Definition
 from tilery._trace.loops import Loops
+from tilery._trace.records import Records
 from tilery._trace.scope import Closure, Frame
 from tilery._trace.values import Instance, RunTimeList, Text, Tile, Value, describe_type, is_static, resolve
 
@@ -95,6 +96,8 @@ class Calls(Loops):
                 f"'.{name}' of {describe_type(holder)} is not supported in a kernel; these are: "
                 + ", ".join(sorted([*properties, *methods]))
             )
+        if isinstance(holder, Records):
+            return self._attribute_of_records(holder, name)
         if isinstance(holder, np.ufunc) and name in library.UFUNC_METHODS:
             return library.Bound(library.UFUNC_METHODS[name], holder, name)
         if isinstance(holder, Instance) and name in holder:
@@ -118,6 +121,17 @@ class Calls(Loops):
                 self.refuse(f"'.{name}' of {describe_type(holder)} is not supported in a kernel")
             return library.Bound(methods[name], holder, name)
         return self.outside_attribute(holder, name)
+
+    def _attribute_of_records(self, records: Records, name: str) -> Any:
+        if records.has_attribute(name):
+            return records.get_item(self, name)
+        if name in ("shape", "ndim", "size"):
+            return self.attribute(records.outline, name)
+        if name == "copy":
+            return library.Bound(lambda t, original: original.copy(t), records, name)
+        if name != "dtype":
+            self.refuse(f"'.{name}' of {describe_type(records)} is not supported in a kernel; take a field first")
+        return records.dtype
 
     def _evaluate_Call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)

@@ -102,7 +102,8 @@ class Containers(Scope):
 
     def changeable(self, container: Any) -> Any:
         if id(container) in self.frozen:
-            self.refuse(f"this {type(container).__name__} cannot be changed: {self.frozen[id(container)][1]}")
+            kind = getattr(container, "kind", type(container))
+            self.refuse(f"this {kind.__name__} cannot be changed: {self.frozen[id(container)][1]}")
         return container
 
     def grow(self, container: list[Any], key: Any, versions: Iterable[Any] = ()) -> RunTimeList:

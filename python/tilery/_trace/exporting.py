@@ -9,6 +9,7 @@ import numpy as np
 from tilery import _core, _device
 from tilery._trace.containers import Containers
 from tilery._trace.library import Bound
+from tilery._trace.records import Records
 from tilery._trace.scope import Closure
 from tilery._trace.traced import Assembled
 from tilery._trace.values import (
@@ -39,6 +40,10 @@ def template_of(t: Containers, thing: Any) -> Any:
         model = map_template(lambda _: None, template_of(t, thing.model))
         assemble = functools.partial(_list_of_rows, model, [column.weak for column in thing.columns])
         return Assembled(assemble, tuple(map(t.e.list_as_array, thing.columns)))
+    if isinstance(thing, Records):
+        if not thing.is_of_argument or thing.outline.rank == 0:
+            t.refuse(f"{describe_type(thing)} can leave a kernel only as a slice of an argument; return its fields")
+        return thing.outline
     if not is_tree(thing):
         if not isinstance(thing, Value) and (not is_static(thing) or isinstance(thing, slice | Closure | Bound)):
             t.refuse(f"{describe_type(thing)} cannot leave a kernel; arrays, numbers, tuples, lists and dicts can")

@@ -9,6 +9,7 @@ from typing import Any
 
 from tilery._trace.flow import Definition
 from tilery._trace.library import LIST_METHODS, SUBSCRIPTED
+from tilery._trace.records import Records
 from tilery._trace.reporting import CONVERSIONS, Reporting
 from tilery._trace.scope import Closure, Frame
 from tilery._trace.values import (
@@ -176,6 +177,10 @@ class Expressions(Reporting):
             return Series(0, self.length_of(iterable), 1, functools.partial(self.get_from_list, iterable))
         if isinstance(iterable, str | frozenset) or type(iterable) is dict:
             iterable = tuple(iterable)
+        if isinstance(iterable, Records):
+            if iterable.outline.rank:
+                return Series(0, iterable.outline.shape[0], 1, functools.partial(self.get_item, iterable))
+            iterable = tuple(iterable.get_item(self, name) for name in iterable.dtype.names or ())
         if isinstance(iterable, range):
             return Series(iterable.start, iterable.stop, iterable.step)
         if is_sequence(iterable):
@@ -213,6 +218,8 @@ class Expressions(Reporting):
     def get_item(self, container: Any, index: Any) -> Any:
         if isinstance(container, Value):
             return self.e.get_item(container, index_items(self.operand(index)))
+        if isinstance(container, Records):
+            return container.get_item(self, self.operand(index))
         if id(container) in SUBSCRIPTED:
             return SUBSCRIPTED[id(container)](self, index_items(index))
         if isinstance(container, Series) and not isinstance(index, slice):
@@ -268,6 +275,8 @@ class Expressions(Reporting):
             self.set_in_list(self.changeable(container), index, value)
         elif isinstance(container, dict) and not isinstance(container, Instance):
             self.changeable(container)[self.key(index)] = value
+        elif isinstance(container, Records):
+            container.set_item(self, self.operand(index), self.operand(value))
         elif isinstance(container, list):
             items = self.items(value) if isinstance(index, slice) else value
             self.change(container, operator.setitem, self.position(index), items)
@@ -293,6 +302,12 @@ class Expressions(Reporting):
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
         if isinstance(holder, Instance):
             self.changeable(holder)[name] = value
+            return
+        if isinstance(holder, Records) and holder.has_attribute(name):
+            holder.set_item(self, name, self.operand(value))
+            return
+        if is_array(holder) and name in ("real", "imag"):
+            self.set_item(self.attribute(holder, name), ..., value)
             return
         self.refuse(
             f"a kernel cannot rebind '.{name}' of {describe_type(holder)} that it did not make; return the new value, "

@@ -1,6 +1,7 @@
 """The builtins, the math module and Tilery's vocabulary, mapped onto the front end."""
 
 import ast
+import dataclasses
 import functools
 import math
 import operator
@@ -14,6 +15,7 @@ from tilery._trace.comprehensions import Comprehensions as Tracer
 from tilery._trace.comprehensions import Generator
 from tilery._trace.expressions import OPERATORS, index_items
 from tilery._trace.library import FOLDED, TILE_PROPERTIES, Bound, implements
+from tilery._trace.records import Records
 from tilery._trace.scope import Closure
 from tilery._trace.traced import MISSING
 from tilery._trace.values import Instance, RunTimeList, Series, Space, Text, Value, is_array, is_sequence, map_leaves
@@ -117,12 +119,24 @@ def _isinstance(t: Tracer, thing: Any, kinds: Any) -> bool:
         return issubclass(
             thing.kind if isinstance(thing, Instance) else str if isinstance(thing, Text) else list, kinds
         )
+    if isinstance(thing, Records):
+        types = (np.recarray, np.record) if thing.attributes else (np.ndarray, np.void)
+        return issubclass(types[thing.outline.rank == 0], kinds)
     if not isinstance(thing, Value):
         return isinstance(thing, kinds)
     python_type = {"bool": bool, "int": int, "complex128": complex}.get(thing.dtype, float)
     return issubclass(
         np.ndarray if thing.is_array else python_type if thing.weak else np.dtype(thing.dtype).type, kinds
     )
+
+
+@implements(dataclasses.replace)
+def _replace(t: Tracer, obj: Any, /, **changes: Any) -> Any:
+    kind = obj.kind if isinstance(obj, Instance) else type(obj)
+    if not dataclasses.is_dataclass(kind):
+        t.refuse("replace() should be called on dataclass instances", "TypeError")
+    kept = {field.name: t.attribute(obj, field.name) for field in dataclasses.fields(kind) if field.init}
+    return t.call(kind, [], kept | changes)
 
 
 implements(min, folded=True)(functools.partial(_extreme, "min"))

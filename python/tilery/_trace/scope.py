@@ -3,9 +3,10 @@
 import ast
 import builtins
 import contextlib
+import functools
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields, is_dataclass
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -14,8 +15,19 @@ import numpy as np
 from tilery import _core
 from tilery._trace import source
 from tilery._trace.flow import Definition
+from tilery._trace.records import Records
 from tilery._trace.traced import MISSING, Dependency
-from tilery._trace.values import NeedsConstant, Retrace, Unreachable, Value, Variable, is_tree, map_leaves, rebuild
+from tilery._trace.values import (
+    Instance,
+    NeedsConstant,
+    Retrace,
+    Unreachable,
+    Value,
+    Variable,
+    is_tree,
+    map_leaves,
+    rebuild,
+)
 
 _MOST_STEPS = 20_000
 _MOST_OPERATIONS = 200_000
@@ -28,6 +40,17 @@ _definitions: "weakref.WeakKeyDictionary[FunctionType, tuple[object, Definition]
 def bound_flag(name: str) -> str:
     """The name whose value says whether `name` is bound, while that is known only at run time."""
     return name + "?"
+
+
+def _entries(tree: Any) -> Iterable[tuple[Any, Any]]:
+    return tree.items() if isinstance(tree, dict) else enumerate(tree)
+
+
+def _attributes(instance: Any) -> dict[str, Any]:
+    """Of a dataclass, in the dispatcher's order: its fields, and then whatever else it has been given."""
+    declared = {each.name: getattr(instance, each.name) for each in fields(instance)}
+    own = getattr(instance, "__dict__", {})
+    return declared | own if len(own) > len(declared) else declared
 
 
 class Frame:
@@ -147,22 +170,34 @@ class Scope:
 
     def argument(self, name: str, thing: Any) -> Any:
         """Makes the arrays and numbers in an argument the next run-time arguments."""
-        if isinstance(thing, tuple):
-            return rebuild(thing, [self.argument(f"{name}[{k}]", part) for k, part in enumerate(thing)])
+        if is_tree(thing):
+            return rebuild(thing, [self.argument(f"{name}[{key!r}]", part) for key, part in _entries(thing)])
+        if is_dataclass(type(thing)):
+            parts = _attributes(thing).items()
+            return Instance(type(thing), [(key, self.argument(f"{name}.{key}", part)) for key, part in parts])
         if type(thing) is complex or isinstance(thing, np.complex64 | np.complex128):
             return self.e.join_parts(
                 self.argument(f"{name}.real", thing.real), self.argument(f"{name}.imag", thing.imag)
             )
+        return self._leaf(name, thing, [])
+
+    def _leaf(self, name: str, thing: Any, added: list[Any]) -> Any:
+        """Notes in `added` the objects that become run-time arguments."""
         description = self.describe(thing)
-        return thing if description is None else self.e.add_argument(description, name)
+        if description is None:
+            return thing
+        added.append(thing)
+        value = self.e.add_argument(description, name)
+        if isinstance(thing, np.ndarray) and thing.dtype.names is not None:
+            return Records.of_argument(self, name, thing, value, functools.partial(self._leaf, added=added))
+        return value
 
     def admit(self, name: str, thing: Any) -> Any:
         """What an object from outside the kernel is within it. Numbers are constants, and arrays become arguments."""
         if type(thing) in (bool, int, float, complex, str) or isinstance(thing, ModuleType) or callable(thing):
             return thing
         if is_tree(thing):
-            entries = thing.items() if isinstance(thing, dict) else enumerate(thing)
-            admitted = rebuild(thing, [self.admit(f"{name}[{key!r}]", part) for key, part in entries])
+            admitted = rebuild(thing, [self.admit(f"{name}[{key!r}]", part) for key, part in _entries(thing)])
             if not isinstance(thing, tuple):
                 self.depend(_Contents(thing), "unchanged", True)
                 self.freeze(admitted, FROM_OUTSIDE)
@@ -174,10 +209,9 @@ class Scope:
         if isinstance(thing, set):
             self.refuse(f"'{name}' is a set, which a kernel cannot read; use a frozenset, a tuple or an array")
         if id(thing) not in self._captured_values:
-            value = self.argument(name, thing)
+            value = self._leaf(name, thing, self.captured)
             if value is thing:
                 return thing
-            self.captured.append(thing)
             self._captured_values[id(thing)] = value
         return self._captured_values[id(thing)]
 

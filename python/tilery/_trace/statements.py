@@ -11,6 +11,7 @@ from tilery._trace.comprehensions import Comprehensions
 from tilery._trace.expressions import OPERATORS, index_items
 from tilery._trace.flow import names, same_place
 from tilery._trace.library import LIST_METHODS
+from tilery._trace.records import Records
 from tilery._trace.scope import bound_flag
 from tilery._trace.values import RunTimeList, Unreachable, Value, is_array, is_container, is_numeric, resolve
 
@@ -115,9 +116,14 @@ class Statements(Comprehensions):
         e = self.e
         variable = self.frame.variable(target.id) if isinstance(target, ast.Name) else None
         holder = self.evaluate(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else None
-        if isinstance(target, ast.Subscript):
-            key = self.evaluate(target.slice)
+        is_field = (
+            isinstance(target, ast.Attribute) and isinstance(holder, Records) and holder.has_attribute(target.attr)
+        )
+        if isinstance(target, ast.Subscript | ast.Attribute) and (is_field or isinstance(target, ast.Subscript)):
+            key = self.evaluate(target.slice) if isinstance(target, ast.Subscript) else target.attr
             self.at(target)
+            if isinstance(holder, Records):
+                holder, key = holder.place(self, key)
             if isinstance(holder, Value):
                 written = holder.last_write
                 value = self.evaluate(operand)

@@ -64,11 +64,17 @@ class Grown:
 
 
 class Instance(dict[str, Any]):
-    """An object that a kernel has made, as its attributes."""
+    """An object that a kernel has made, or a dataclass that it is given, as its attributes."""
 
     def __init__(self, kind: type, attributes: Iterable[tuple[str, Any]] = ()) -> None:
         super().__init__(attributes)
         self.kind = kind
+
+
+class Structure:
+    """What records.Records is to the modules that it is built on."""
+
+    description: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +118,7 @@ def parts_of(tree: Any) -> Any:
 def is_static(thing: Any) -> bool:
     if is_tree(thing):
         return all(map(is_static, parts_of(thing)))
-    return not isinstance(thing, Value | Tile | Series | Space | RunTimeList | Grown | Text)
+    return not isinstance(thing, Value | Tile | Series | Space | RunTimeList | Grown | Text | Structure)
 
 
 def resolve(thing: Any) -> Any:
@@ -153,6 +159,8 @@ def describe_type(thing: Any) -> str:
         name = f"{type(thing).__name__} of length {len(thing)}"
     elif isinstance(thing, dict):
         name = f"{thing.kind.__name__ if isinstance(thing, Instance) else 'dict'} with {list(thing)}"
+    elif isinstance(thing, Structure):
+        name = thing.description
     elif isinstance(thing, RunTimeList | Grown):
         name = "list whose length is found at run time"
     else:

@@ -8,6 +8,7 @@
 #include "frontend/dtypes.h"
 #include "frontend/fft/butterfly.h"
 #include "frontend/fft/stockham.h"
+#include "frontend/rows.h"
 #include "frontend/ufuncs.h"
 #include "frontend/views.h"
 #include "ir/complex.h"
@@ -79,7 +80,7 @@ class Transform {
       work.store(b, b.integer(ir::value_type(chirp_->dtype()), 0), b.add(length_, k), column);
     });
     Op* result = b.var_holding(b.index(0));
-    b.loop(b.index(2), ir::Mode::Serial, [&](Op* round) {
+    in_order(b, b.index(2), [&](Op* round) {
       Op* start = plan_.run(work);
       b.store(result, start);
       b.when(b.eq(round, b.index(0)), [&] {

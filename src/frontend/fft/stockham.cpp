@@ -164,8 +164,7 @@ Work Stockham::new_work(Width width) const {
 Op* Stockham::run(const Work& work) const {
   const Progress progress{b.var_holding(b.index(0)), b.var_holding(b.index(1)), b.var_holding(length_)};
   if (first_radix_ > 1) pass(work, progress, first_radix_);
-  for (const Passes& passes : passes_)
-    b.loop(passes.count, ir::Mode::Serial, [&](Op*) { pass(work, progress, passes.radix); });
+  for (const Passes& passes : passes_) in_order(b, passes.count, [&](Op*) { pass(work, progress, passes.radix); });
   if (has_other_factor_) last_pass(work, progress);
   return b.load(progress.start);
 }
@@ -208,7 +207,7 @@ void Stockham::last_pass(const Work& work, const Progress& progress) const {
   for_each(b, factor, run, [&](Op* t, Op* q) {
     Op* sum = b.var_holding(b.integer(ir::value_type(roots_->dtype()), 0));
     Op* power = b.var_holding(b.index(0));
-    b.loop(factor, ir::Mode::Serial, [&](Op* u) {
+    in_order(b, factor, [&](Op* u) {
       Op* k = b.load(power);
       Op* term = b.mul(b.load(work.array, {b.add(from, b.add(b.mul(run, u), q))}), b.load(roots_, {k}));
       b.combine_into(Kind::Add, sum, term);
