@@ -2,6 +2,7 @@
 #include "frontend/assignment.h"
 #include "frontend/composite_ufuncs.h"
 #include "frontend/dtypes.h"
+#include "frontend/math_module.h"
 #include "frontend/python_numbers.h"
 #include "frontend/reshaping.h"
 #include "frontend/ufuncs.h"
@@ -32,8 +33,9 @@ void bind_numpy(Methods& def) {
   def("get_item", get_item)("set_item", set_item)("update_item", update_item)("write_out", write_out);
   def("update_at", update_at)("atomic", atomic);
   def("ufunc", ufunc)("operator", apply_operator)("where", where)("clip", clip)("round_to", round_to);
-  def("modf", frontend::modf)("frexp", frontend::frexp)("operands_as", operands_as)("sinc", sinc);
+  def("modf", frontend::modf)("frexp", frontend::frexp)("ufunc_as", ufunc_as)("sinc", sinc);
   def("is_close", is_close)("are_equal", are_equal)("nan_to_num", nan_to_num)("select_first", select_first);
+  def("math_divisor", math_divisor)("math_isqrt", math_isqrt)("math_isclose", math_isclose)("math_ldexp", math_ldexp);
   def("math_function", math_function)("python_bool", python_bool)("python_int", python_int);
   def("python_float", python_float)("python_item", python_item);
   def("matmul", matmul)("dot", dot);

@@ -27,7 +27,7 @@ void bind_shapes(Methods& def) {
   def("is_contiguous", is_contiguous);
 
   def("concatenate", concatenate)("roll", roll)("pad", pad)("repeat_each", repeat_each)("tile", tile)("kron", kron);
-  def("split_at", split_at)("split_into", split_into);
+  def("split_at", split_at)("split_into", split_into)("cycled", cycled)("insert", insert)("choose_among", choose_among);
   def("take_from", take_from)("take_along_axis", take_along_axis)("put_along_axis", put_along_axis);
 
   def("tri", tri)("triangle", triangle)("diag_at", diag_at)("fill_diagonal", fill_diagonal)("mesh", mesh);
@@ -36,7 +36,7 @@ void bind_shapes(Methods& def) {
 
   def("einsum", einsum)("tensordot", tensordot)("inner", inner)("vecdot", vecdot)("vdot", vdot);
   def("matvec", matvec)("vecmat", vecmat)("multi_dot", multi_dot)("matrix_power", matrix_power);
-  def("diff", diff)("gradient", gradient)("trapezoid", trapezoid)("polyval", polyval);
+  def("diff", diff)("gradient", gradient)("trapezoid", trapezoid)("unwrap", unwrap)("polyval", polyval);
   def("convolve", convolve)("correlate", correlate);
 }
 

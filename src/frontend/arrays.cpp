@@ -97,14 +97,22 @@ Values linspace_and_step(Emitter& e, const Value& start, const Value& stop, cons
   const DType dtype = result_type({start, stop, python_number(b.real(ir::value_type(DType::F64), 0))});
   Op* length = non_negative(e, as_index(e, count, "num"), "the number of samples must be non-negative");
   Op* gaps = b.max(b.add(length, endpoint ? -1 : 0), b.index(1));
-  Op* first = widen(b, only_element(e, start).scalar, dtype);
-  Op* last = widen(b, only_element(e, stop).scalar, dtype);
-  Op* step = b.apply(Kind::Div, {b.sub(last, first), widen(b, gaps, dtype)});
-  const Value points = e.generate(dtype, {length}, [&](const Ops& i) {
-    return b.select(b.eq(i[0], gaps), last, b.add(b.mul(widen(b, i[0], dtype), step), first));
+  const auto step_of = [&](Op* first, Op* last) {
+    return b.apply(Kind::Div, {b.sub(widen(b, last, dtype), widen(b, first, dtype)), widen(b, gaps, dtype)});
+  };
+  Values ends = {start, stop};
+  Ops shape = broadcast(e, ends);
+  shape.insert(shape.begin(), length);
+  const Value points = e.generate(dtype, shape, [&](const Ops& index) {
+    const Ops rest(index.begin() + 1, index.end());
+    Op* first = widen(b, e.load(ends[0], rest), dtype);
+    Op* last = widen(b, e.load(ends[1], rest), dtype);
+    return b.select(b.eq(index[0], gaps), last, b.add(b.mul(widen(b, index[0], dtype), step_of(first, last)), first));
   });
-  return {points,
-          numpy_scalar(b.select(b.lt(b.index(endpoint ? 1 : 0), length), step, b.real(step->type, NAN)), dtype)};
+  return {points, map_elements(e, ends, dtype, [&](const Ops& x) {
+            Op* step = step_of(x[0], x[1]);
+            return b.select(b.lt(b.index(endpoint ? 1 : 0), length), step, b.real(step->type, NAN));
+          })};
 }
 
 Value eye(Emitter& e, const Ops& shape, const Value& diagonal, DType dtype) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "frontend/emitter.h"
-#include "frontend/reshaping.h"
 
 namespace tilery::frontend {
 

@@ -10,6 +10,7 @@
 #include "frontend/indexing.h"
 #include "frontend/joining.h"
 #include "frontend/reductions.h"
+#include "frontend/scans.h"
 #include "frontend/views.h"
 
 namespace tilery::frontend {
@@ -170,6 +171,20 @@ Value trapezoid(Emitter& e, const Value& heights, const std::optional<Value>& po
   if (points && points->rank() == 1) widths = along(e, widths, own, heights.rank());
   return reduce(e, "sum", (sliced(e, heights, own, 1, 0) + sliced(e, heights, own, 0, -1)) * widths / 2.0,
                 {std::vector{axis}});
+}
+
+Value unwrap(Emitter& e, const Value& phases, const std::optional<Value>& jump, int axis, const Value& given_period) {
+  const Formula period(e, given_period);
+  const Formula steps(e, diff(e, phases, 1, axis, {}, {}));
+  const bool whole = !is_float(result_type({steps, period}));
+  const Formula half(e, apply_operator(e, whole ? "floor_divide" : "divide", {period, python_whole(e, 2)}));
+  Formula wrapped = (steps + half).apply("remainder", period) - half;
+  // A step of exactly half a period keeps its sign.
+  wrapped = (wrapped.equals(-half) & !(steps <= 0) & (half * 2).equals(period)).choose(half, wrapped);
+  const Formula corrections = (steps.apply("absolute") < jump.value_or(period / 2)).choose(0, wrapped - steps);
+  axis = normalise_axis(e, axis, phases.rank());
+  const Value rest = sliced(e, phases, axis, 1, 0) + running(e, "add", corrections, axis, corrections.dtype);
+  return concatenate(e, {sliced(e, phases, axis, 0, 1), rest}, axis, corrections.dtype);
 }
 
 Value convolve(Emitter& e, const Value& left, const Value& right, std::string_view mode) {

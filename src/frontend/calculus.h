@@ -10,6 +10,7 @@ Value diff(Emitter& e, const Value& value, int order, int axis, const std::optio
 // Along one axis. `spacing` is a distance, or the coordinates of the points.
 Value gradient(Emitter& e, const Value& value, const Value& spacing, int axis, int edge_order);
 Value trapezoid(Emitter& e, const Value& heights, const std::optional<Value>& points, const Value& step, int axis);
+Value unwrap(Emitter& e, const Value& phases, const std::optional<Value>& jump, int axis, const Value& period);
 
 // `mode` is full, same or valid.
 Value convolve(Emitter& e, const Value& left, const Value& right, std::string_view mode);

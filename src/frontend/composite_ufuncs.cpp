@@ -6,6 +6,7 @@
 #include <cfloat>
 #include <cmath>
 #include <numbers>
+#include <ranges>
 
 #include "frontend/arrays.h"
 #include "frontend/complex.h"
@@ -254,8 +255,10 @@ Values frexp(Emitter& e, const Value& value) {
           map_elements(e, {value}, DType::I32, [&](const Ops& x) { return parts(x).second; })};
 }
 
-Values operands_as(Emitter& e, Values operands, DType dtype) {
-  for (Value& operand : operands) {
+Value ufunc_as(Emitter& e, std::string_view name, Values operands, DType dtype) {
+  // For a test or a count, the type is that of the result alone, and ldexp's exponent keeps its own.
+  const size_t converted = dtype == DType::Bool || name == "bitwise_count" ? 0 : name == "ldexp" ? 1 : operands.size();
+  for (Value& operand : operands | std::views::take(converted)) {
     const DType own = operand.weak ? result_type({operand, numpy_scalar(nullptr, dtype)}) : operand.dtype;
     if (!casts_within_kind(own, dtype)) {
       e.refuse(fmt::format("cannot cast an operand from {} to {} with casting rule 'same_kind'; convert with astype",
@@ -264,7 +267,12 @@ Values operands_as(Emitter& e, Values operands, DType dtype) {
     }
     if (operand.weak || own != dtype) operand = astype(e, operand, dtype);
   }
-  return operands;
+  const Value result = ufunc(e, name, operands);
+  if (result.dtype != dtype) {
+    e.refuse(fmt::format("{} has no form that gives {}; convert its result with astype", name, info(dtype).name),
+             ErrorKind::TypeError);
+  }
+  return result;
 }
 
 Value sinc(Emitter& e, const Value& value) {

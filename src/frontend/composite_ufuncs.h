@@ -13,8 +13,8 @@ std::optional<Value> composite_ufunc(Emitter& e, std::string_view name, const Va
 Values modf(Emitter& e, const Value& value);
 Values frexp(Emitter& e, const Value& value);
 
-// The operands of a ufunc that is given `dtype`.
-Values operands_as(Emitter& e, Values operands, DType dtype);
+// A ufunc that is given `dtype`.
+Value ufunc_as(Emitter& e, std::string_view name, Values operands, DType dtype);
 
 Value sinc(Emitter& e, const Value& value);
 Value is_close(Emitter& e, const Value& a, const Value& b, const Value& relative, const Value& absolute,

@@ -202,6 +202,40 @@ Value tile(Emitter& e, const Value& given, const Ops& counts) {
   return reindexed(e, value, shape, [&](int k, Op* i) { return e.b.mod(i, value.axes[k].extent); });
 }
 
+Value cycled(Emitter& e, const Value& value, const Ops& shape) {
+  ir::Builder& b = e.b;
+  Value source = flattened(e, value);
+  Op* size = b.index(1);
+  for (Op* extent : shape) size = checked(e, Kind::Mul, size, extent);
+  // NumPy repeats zeros in place of nothing.
+  if (!has_elements(e, source.axes[0].extent)) {
+    const Value zero = astype(e, python_whole(e, 0), source.dtype);
+    const Value missing = python_number(b.cast(b.eq(source.axes[0].extent, b.index(0)), DType::Index));
+    source = pad(e, source, {python_whole(e, 0), missing}, "constant", {zero, zero});
+  }
+  Op* count = source.axes[0].extent;
+  const bool enough = e.known(b.le(size, count));
+  return reshape_to(e, reindexed(e, source, {size}, [&](int, Op* i) { return enough ? i : b.mod(i, count); }), shape);
+}
+
+Value insert(Emitter& e, const Value& value, const Value& position, const Value& given, int axis) {
+  if (position.rank() > 0) e.refuse("in a kernel np.insert takes one position; use np.concatenate for more");
+  axis = normalise_axis(e, axis, value.rank());
+  Op* place = as_index(e, position, "a position");
+  Op* extent = value.axes[axis].extent;
+  e.check(e.b.both(e.b.le(e.b.mul(extent, -1), place), e.b.le(place, extent)), ErrorKind::IndexError,
+          Message("index ") << place << " is out of bounds for axis " << axis << " with size " << extent);
+  // The first axis of what is inserted counts the new layers.
+  const Value layers =
+      move_axes(e, with_rank(e, as_array(e, astype(e, given, value.dtype)), value.rank()), {0}, {axis});
+  Ops shape = value.shape();
+  shape[axis] = layers.axes[axis].extent;
+  const Values halves = split_at(e, value, {position}, axis);
+  Value result = concatenate(e, {halves[0], broadcast_to(e, layers, shape), halves[1]}, axis, {});
+  result.axes[axis].extent = e.b.add(extent, shape[axis]);
+  return result;
+}
+
 Value kron(Emitter& e, const Value& left, const Value& right) {
   const size_t rank = std::max(left.axes.size(), right.axes.size());
   const Value coarse = with_rank(e, as_array(e, left), rank);
@@ -297,6 +331,23 @@ Value take_from(Emitter& e, const Value& value, const Value& indices, int axis, 
   items.emplace_back(Value(positions));
   const Value taken = get_item(e, value, items);
   return taken.is_array() && taken.storage == value.storage ? full(e, taken.shape(), taken, taken.dtype) : taken;
+}
+
+Value choose_among(Emitter& e, const Value& keys, const Values& choices) {
+  if (choices.empty() || is_float(keys.dtype))
+    e.refuse("np.choose needs integers, and at least one choice", ErrorKind::ValueError);
+  const DType dtype = result_type(choices);
+  for (const Value& choice : choices) check_fits(e, choice, dtype);
+  Values operands = choices;
+  operands.push_back(keys);
+  return map_elements(e, operands, dtype, [&, &b = e.b](Ops x) {
+    Op* key = b.cast(x.back(), DType::Index);
+    x.pop_back();
+    e.check(b.both(b.le(b.index(0), key), b.lt(key, b.index(std::ssize(x)))), ErrorKind::ValueError,
+            Message("invalid entry in choice array: ") << key);
+    for (Op*& element : x) element = widen(b, element, dtype);
+    return pick(b, key, x);
+  });
 }
 
 Value take_along_axis(Emitter& e, const Value& value, const Value& indices, int axis) {

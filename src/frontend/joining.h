@@ -14,6 +14,9 @@ Value repeat_each(Emitter& e, const Value& value, const Value& count, std::optio
 // `widths` and `constants` have two entries for each axis: before and after.
 Value pad(Emitter& e, const Value& value, const Values& widths, std::string_view mode, const Values& constants);
 Value tile(Emitter& e, const Value& value, const Ops& counts);
+// np.resize: the elements over and over, in a new shape.
+Value cycled(Emitter& e, const Value& value, const Ops& shape);
+Value insert(Emitter& e, const Value& value, const Value& position, const Value& given, int axis);
 Value kron(Emitter& e, const Value& left, const Value& right);
 
 // The views between the positions, which count as a slice's bounds do.
@@ -23,6 +26,8 @@ Values split_into(Emitter& e, const Value& value, int sections, int axis, bool e
 
 // `mode` is raise, wrap or clip.
 Value take_from(Emitter& e, const Value& value, const Value& indices, int axis, std::string_view mode);
+// np.choose.
+Value choose_among(Emitter& e, const Value& keys, const Values& choices);
 Value take_along_axis(Emitter& e, const Value& value, const Value& indices, int axis);
 void put_along_axis(Emitter& e, const Value& value, const Value& indices, const Value& source, int axis);
 

@@ -6,6 +6,7 @@
 #include "frontend/assignment.h"
 #include "frontend/dtypes.h"
 #include "frontend/formula.h"
+#include "frontend/joining.h"
 #include "frontend/python_numbers.h"
 #include "frontend/reductions.h"
 #include "frontend/reshaping.h"
@@ -80,21 +81,22 @@ void fill_diagonal(Emitter& e, const Value& array, const Value& value) {
   while (line.rank() > 1) line = writable_diagonal(e, line, zero, 0, 1);
   if (value.rank() == 0) return set_item(e, line, {Ellipsis{}}, value);
   // NumPy goes round a vector that is too short, and does nothing with an empty one.
-  const Value source = flattened(e, value);
-  Op* count = source.axes[0].extent;
+  Op* count = e.b.product(value.shape());
   line.axes[0].extent = e.choose(e.b.eq(count, e.b.index(0)), count, line.axes[0].extent);
-  const bool enough = e.known(e.b.le(line.axes[0].extent, count));
-  const auto element = [&](const Ops& i) { return e.load(source, {enough ? i[0] : e.b.mod(i[0], count)}); };
-  set_item(e, line, {Ellipsis{}}, e.generate(value.dtype, line.shape(), element));
+  set_item(e, line, {Ellipsis{}}, cycled(e, value, line.shape()));
 }
 
-Values mesh(Emitter& e, const Values& vectors, bool cartesian, bool sparse) {
+Values mesh(Emitter& e, const Values& vectors, bool cartesian, bool sparse, bool copied) {
   const int rank = static_cast<int>(vectors.size());
   Values grids;
   for (int k = 0; k < rank; ++k)
-    grids.push_back(along(e, flattened(e, vectors[k]), cartesian && rank > 1 && k < 2 ? 1 - k : k, rank));
+    grids.push_back(
+        along(e, reshape(e, vectors[k], {python_whole(e, -1)}), cartesian && rank > 1 && k < 2 ? 1 - k : k, rank));
   if (!sparse) broadcast(e, grids);
-  for (Value& grid : grids) grid = full(e, grid.shape(), grid, grid.dtype);
+  for (Value& grid : grids) {
+    if (copied) grid = full(e, grid.shape(), grid, grid.dtype);
+    grid.read_only |= !copied && !sparse;
+  }
   return grids;
 }
 
@@ -130,6 +132,8 @@ Value ravel_multi_index(Emitter& e, const Values& indices, const Ops& shape, std
 }
 
 Value geomspace(Emitter& e, const Value& start, const Value& stop, const Value& count, bool endpoint) {
+  if (start.rank() > 0 || stop.rank() > 0 || is_complex(result_type({start, stop})))
+    e.refuse("in a kernel np.geomspace runs between two real numbers; use np.logspace");
   const Formula first(e, astype(e, only_element(e, start), DType::F64));
   const Formula last(e, astype(e, only_element(e, stop), DType::F64));
   e.check((!(first.equals(0) | last.equals(0))).scalar, ErrorKind::ValueError,

@@ -14,7 +14,7 @@ void fill_diagonal(Emitter& e, const Value& array, const Value& value);
 
 // Each vector along an axis of its own; unless `sparse`, repeated along the others. `cartesian` exchanges the first
 // two.
-Values mesh(Emitter& e, const Values& vectors, bool cartesian, bool sparse);
+Values mesh(Emitter& e, const Values& vectors, bool cartesian, bool sparse, bool copied);
 Values unravel_index(Emitter& e, const Value& positions, const Ops& shape);
 // `mode` is raise, wrap or clip.
 Value ravel_multi_index(Emitter& e, const Values& indices, const Ops& shape, std::string_view mode);

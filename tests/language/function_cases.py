@@ -3,6 +3,8 @@
 Each case takes two matrices of one shape and type. It counts for the functions, methods and attributes that it names.
 """
 
+import cmath
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -466,7 +468,7 @@ def ufunc_options(a, b):
     quotient = np.divide(a, b, out=np.zeros(a.shape), where=b != 0)
     np.negative.at(a, ([1, 1, 2], 0))
     np.maximum.at(b, ([1, 1], [2, 2]), a[0, :2])
-    return quotient, np.add(a, 1, dtype=np.float64), np.less(a, b, dtype=bool), np.subtract.outer(a.T[0], b[:2])
+    return quotient, np.power(a, -300, dtype=np.float64), np.less(a, b, dtype=bool), np.subtract.outer(a.T[0], b[:2])
 
 
 # Reductions.
@@ -530,3 +532,162 @@ def reductions_without_nan(a, b):
 def statistics(a, b):
     averages = np.average(a), np.average(a, 0, np.arange(len(a)), True), np.average(a, weights=abs(b) + 1)
     return averages, np.cov(a), np.cov(a[0], b[0], bias=True), np.cov(a[1]), np.corrcoef(a, b, rowvar=False)
+
+
+# The rest.
+
+
+@case()
+def resizing(a, b):
+    inserted = np.insert(a, 1, b[0]), np.insert(a, -2, b.T[0], axis=1), np.insert(a, 0, 1, axis=0)
+    chosen = np.choose(np.arange(a.shape[1]) % 3, [a, b, 1]), (a != b).choose((a, b))
+    return np.resize(a, (7, 100)), np.resize(b, 5), inserted, chosen
+
+
+@case("if", special=False)
+def phases(a, b):
+    return (
+        np.unwrap(a * 2),
+        np.unwrap(a, period=4, axis=0),
+        np.unwrap(a, 3, period=3),
+        np.ediff1d(a),
+        np.linspace(a[:, 0], 9, 4),
+    )
+
+
+@case("if", special=False)
+def linalg_names(a, b):
+    norms = np.linalg.norm(a, axis=1), np.cross(a[:, :3], b[:, :3]), np.linalg.cross(a[:, :3], b[:, 3:6])
+    products = np.linalg.matmul(a, np.linalg.matrix_transpose(b)), np.linalg.vecdot(a, b), np.linalg.tensordot(a, b)
+    return norms, products, np.linalg.diagonal(a[None], offset=1), np.linalg.trace(a[None])
+
+
+@case("f")
+def about_types(a, b):
+    relations = np.issubdtype(a.dtype, np.floating), np.can_cast(a.dtype, np.float32), np.isdtype(a.dtype, "integral")
+    numbers = np.finfo(a.dtype).eps, np.iinfo(np.int8).max, np.longlong(1) * 1.0, np.ulonglong(1) * 1.0
+    return relations, numbers, np.promote_types(a.dtype, np.dtype("int32")), np.isscalar(a), np.isscalar(a[0, 0])
+
+
+@case("if", special=False)
+def builtins(a, b):
+    x, y = float(a[0, 0]), int(b[0, 1])
+    numbers = divmod(x, 2), max(x, y * 1.0), min(y, 1), pow(y, 2), round(x / 2), complex(x, y), isinstance(y, int)
+    pairs = list(zip(reversed(range(2)), enumerate((x, y)), strict=True))
+    return numbers, tuple(pairs), sum(a[slice(2)]), any(a[0]), all(b[0])
+
+
+@case("f", special=False)
+def math_of_reals(a, b):
+    x, y = a[0, 0] / 4, abs(b[0, 1]) + 1.5
+    circular = math.sin(x), math.cos(x), math.tan(x), math.asin(x), math.acos(x), math.atan(x), math.atan2(x, y)
+    hyperbolic = math.sinh(x), math.cosh(x), math.tanh(x), math.asinh(x), math.acosh(y), math.atanh(x)
+    powers = math.exp(x), math.exp2(x), math.expm1(x), math.pow(y, x), math.sqrt(y), math.cbrt(x), math.hypot(x, y)
+    logs = math.log(y), math.log2(y), math.log10(y), math.log1p(x), math.degrees(x), math.radians(x)
+    parts = math.floor(x), math.ceil(x), math.trunc(x), math.fabs(x), math.fmod(x, y), math.copysign(y, x), math.modf(y)
+    tests = math.isnan(x), math.isinf(x), math.isfinite(x), math.isclose(x, y), math.isclose(y, y + 1, rel_tol=0.5)
+    fields = math.frexp(y), math.ldexp(y, 1000), math.nextafter(x, y), math.prod((x, y))
+    special = math.erf(x), math.erfc(0.5), math.gamma(2.5), math.lgamma(2.5)
+    return circular, hyperbolic, powers, logs, parts, tests, fields, special
+
+
+@case("iu", special=False)
+def math_of_integers(a, b):
+    n = int(abs(a[0, 0])) + 3037000496
+    roots = math.isqrt(n * n - 1), math.isqrt(n * n), math.isqrt(n)
+    return roots, math.gcd(n, -12, b[0, 0]), math.lcm(-n, 6), math.comb(5, 2), math.perm(5, 2), math.factorial(4)
+
+
+@case("fc", special=False)
+def math_of_complex_numbers(a, b):
+    z = complex(a[0, 0]) + 0.5 + 0.25j
+    circular = cmath.sin(z), cmath.cos(z), cmath.tan(z), cmath.asin(z), cmath.acos(z), cmath.atan(z)
+    hyperbolic = cmath.sinh(z), cmath.cosh(z), cmath.tanh(z), cmath.asinh(z), cmath.acosh(z), cmath.atanh(z)
+    powers = cmath.exp(z), cmath.log(z), cmath.log10(z), cmath.sqrt(z), cmath.phase(z), cmath.rect(*cmath.polar(z))
+    return circular, hyperbolic, powers, cmath.isnan(z), cmath.isinf(z), cmath.isfinite(z)
+
+
+@case("biuf", special=False)
+def scans(a, b):
+    x, y = a[:, :4], np.where(b[:, :4] == 1, np.nan, 2.0)
+    sums = (
+        np.cumsum(a, 1),
+        a.cumsum(),
+        np.cumulative_sum(a, axis=0),
+        np.nancumsum(y, 0),
+        np.add.reduceat(a, [0, 5, 7], 1),
+    )
+    return (
+        sums,
+        np.cumprod(x, 1),
+        x.cumprod(1),
+        np.cumulative_prod(x, axis=1),
+        np.nancumprod(y, 1),
+        np.maximum.accumulate(a),
+    )
+
+
+@case("biuf")
+def masks(a, b):
+    places = np.nonzero(a), b.nonzero(), np.flatnonzero(a), np.argwhere(a)
+    kept = np.compress(b.T[0] > 0, a, 0), a.compress(b.T[1] > 0, 0), np.extract(b > 0, a), np.delete(a, 2, 1)
+    np.putmask(b, b > 0, 1)
+    return places, kept
+
+
+@case("f")
+def triangle_indices(a, b):
+    return np.triu_indices(len(a), 1), np.tril_indices(4), np.triu_indices_from(a), np.tril_indices_from(a, -1)
+
+
+@case("iuf", special=False)
+def sorts(a, b):
+    orders = np.argsort(a, kind="stable"), a.argsort(0, kind="stable"), np.lexsort((a.T[0], b.T[0]))
+    thirds = np.partition(a, 2)[:, 2], a[0, np.argpartition(a[0], 2)[2]], a[1, a[1].argpartition(2)[2]]
+    b.partition(2)
+    b.sort()
+    return np.sort(a, 0), orders, thirds
+
+
+@case("if", special=False)
+def quantiles(a, b):
+    x = np.where(b == 1, np.nan, a)
+    without_nan = np.nanmedian(x, 1), np.nanpercentile(x[0], 30), np.nanquantile(x[0], 0.6)
+    return np.median(a, 1), np.percentile(a, [10, 50], axis=1), np.quantile(a[0], 0.25), without_nan
+
+
+@case("iuf", special=False)
+def sets(a, b):
+    u, v = a.T[0], b.T[0, :3]
+    return np.unique(a), np.isin(a, v), np.intersect1d(u, v), np.union1d(u, v), np.setdiff1d(u, v)
+
+
+@case("if", special=False)
+def bins(a, b):
+    edges = np.arange(-2, 3)
+    found = (
+        np.searchsorted(edges, a),
+        edges.searchsorted(b, "right"),
+        np.digitize(a, edges),
+        np.interp(a, edges, edges**2),
+    )
+    counts = (
+        np.bincount(abs(a.T[0]).astype(np.int64)),
+        np.histogram(a, edges),
+        np.histogram2d(a.T[0], b.T[0], 4, [(-3, 3)] * 2),
+    )
+    return found, counts, np.histogram_bin_edges(a, 4, (-3, 3))
+
+
+@case("fc", special=False)
+def fourier_transforms(a, b):
+    helpers = np.fft.fftshift(a), np.fft.ifftshift(a, 1), np.fft.fftfreq(a.shape[1]), np.fft.rfftfreq(a.shape[1], 0.5)
+    x = a[:4, :8]
+    return np.fft.fft(a), np.fft.ifft(x), np.fft.fft2(x), np.fft.ifft2(x), np.fft.fftn(x), np.fft.ifftn(x), helpers
+
+
+@case("f", special=False)
+def fourier_transforms_of_reals(a, b):
+    x = a[:4, :8]
+    forward = np.fft.rfft(x), np.fft.ihfft(x), np.fft.rfft2(x), np.fft.rfftn(x)
+    return forward, np.fft.irfft(x, 8), np.fft.hfft(x, 8), np.fft.irfft2(x, (4, 8)), np.fft.irfftn(x, (4, 8), (0, 1))

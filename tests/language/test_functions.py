@@ -1,12 +1,20 @@
 """Every function in the tracer's tables against NumPy, over dtypes, layouts and special values."""
 
+import ast
+import builtins
+import cmath
+import inspect
+import math
 import warnings
 
 import numpy as np
 import pytest
 
+from language import function_cases
 from language.function_cases import CASES
 from language.samples import edge_values, whole
+from tilery._trace import library
+from tools import function_table
 
 SHAPE = (18, 21)
 KINDS = {"f": np.float64, "i": np.int32, "u": np.uint8, "b": np.bool_, "h": np.float16, "c": np.complex64}
@@ -52,3 +60,29 @@ def test_dtypes_and_layouts(cpu, name):
 def test_back_ends(backend, name):
     case = CASES[name]
     check(backend, case, np.float32 if "f" in case.kinds else KINDS[case.kinds[-1]], "C", case.special)
+
+
+def test_every_function_has_a_case():
+    functions, attributes = set(), set()
+    for node in ast.walk(ast.parse(inspect.getsource(function_cases))):
+        if isinstance(node, ast.Name | ast.Attribute):
+            root, *path = ast.unparse(node).split(".")
+            thing = (vars(builtins) | vars(function_cases)).get(root)
+            while path and inspect.ismodule(thing):
+                thing = getattr(thing, path.pop(0), None)
+            attributes.update(path[-1:])
+            functions.add(id(None if path else thing))
+    modules = (*function_table.NUMPY.values(), builtins, math, cmath)
+    missing = [
+        f"{module.__name__}.{name}"
+        for module in modules
+        for name, thing in function_table.registered(module).items()
+        if id(thing) not in functions
+    ]
+    missing += {*library.METHODS, *library.PROPERTIES, *library.UFUNC_METHODS} - attributes
+    assert not missing, f"add these to function_cases.py: {' '.join(missing)}"
+
+
+def test_the_documented_table_is_current():
+    written = function_table.PAGE.read_text(encoding="utf-8")
+    assert written == function_table.page(), "run `python -m tools.function_table`"

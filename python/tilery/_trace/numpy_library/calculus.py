@@ -27,6 +27,12 @@ def _gradient(t: Tracer, f: Any, *varargs: Any, axis: Any = None, edge_order: An
     return slopes[0] if len(slopes) == 1 else slopes
 
 
+@implements(np.unwrap)
+def _unwrap(t: Tracer, p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+    return t.e.unwrap(p, discont, integer(t, axis, "axis"), period)
+
+
+implements(np.ediff1d)(lambda t, ary: _diff(t, t.e.flattened(ary)))
 implements(np.trapezoid)(lambda t, y, x=None, dx=1.0, axis=-1: t.e.trapezoid(y, x, dx, integer(t, axis, "axis")))
 implements(np.convolve)(lambda t, a, v, mode="full": t.e.convolve(a, v, text(t, mode, "mode")))
 implements(np.correlate)(lambda t, a, v, mode="valid": t.e.correlate(a, v, text(t, mode, "mode")))

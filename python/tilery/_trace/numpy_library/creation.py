@@ -130,7 +130,9 @@ for _type in (*(np.dtype(code).type for code in "?bhilqBHILQefd"), _vocabulary.b
     implements(_type)(
         functools.partial(lambda name, t, value=0: t.e.astype(t.e.value(value), name), np.dtype(_type).name)
     )
-FOLDED.update(map(id, (np.dtype, np.finfo, np.iinfo, np.promote_types, np.issubdtype, ml_dtypes.finfo)))
+FOLDED.update(
+    map(id, (np.dtype, np.finfo, np.iinfo, np.promote_types, np.issubdtype, np.can_cast, np.isdtype, ml_dtypes.finfo))
+)
 
 
 @implements(np.result_type)

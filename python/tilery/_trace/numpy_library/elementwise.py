@@ -14,24 +14,13 @@ from tilery._trace.numpy_library.arguments import dtype_name, flag, integer, int
 from tilery._trace.numpy_library.reductions import reduce_by
 
 
-def _apply(t: Tracer, name: str, operands: Any, dtype: Any) -> Any:
-    if dtype is None:
-        return t.e.ufunc(name, operands)
-    wanted = dtype_name(t, dtype)
-    # For a test or a count, the dtype is that of the result alone.
-    if (result := t.e.ufunc(name, operands)).dtype == wanted:
-        return result
-    if (result := t.e.ufunc(name, t.e.operands_as(operands, wanted))).dtype != wanted:
-        t.refuse(f"np.{name} has no form that gives {wanted}; convert its result with astype", "TypeError")
-    return result
-
-
 def _ufunc(
     name: str, arity: int, t: Tracer, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
 ) -> Any:
     if len(operands) == arity + 1:
         operands, out = operands[:-1], operands[-1]
-    return into(t, out, _apply(t, name, operands, dtype), where)
+    result = t.e.ufunc(name, operands) if dtype is None else t.e.ufunc_as(name, operands, dtype_name(t, dtype))
+    return into(t, out, result, where)
 
 
 for _name in _core.UFUNCS:

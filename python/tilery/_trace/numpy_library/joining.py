@@ -18,7 +18,7 @@ from tilery._trace.numpy_library.arguments import (
     shape_of,
     text,
 )
-from tilery._trace.values import is_array, is_sequence
+from tilery._trace.values import is_sequence
 
 
 def _rank(t: Tracer, a: Any) -> int:
@@ -153,7 +153,14 @@ def _put_along_axis(t: Tracer, arr: Any, indices: Any, values: Any, axis: Any) -
 
 @implements(np.put, method="put")
 def _put(t: Tracer, a: Any, ind: Any, v: Any) -> None:
-    t.e.set_item(t.e.flattened(t.writable(a)), [t.e.flattened(ind)], t.e.flattened(v) if is_array(v) else v)
+    ind = t.e.flattened(ind)
+    t.e.set_item(t.e.flattened(t.writable(a)), [ind], t.e.cycled(v, ind.shape) if _rank(t, v) else v)
+
+
+@implements(np.insert)
+def _insert(t: Tracer, arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    arr, axis = along(t, arr, axis)
+    return t.e.insert(arr, obj, values, axis)
 
 
 implements(np.vstack)(functools.partial(_stack_at_least, 2, 0))
@@ -174,3 +181,5 @@ if hasattr(np, "unstack"):  # From NumPy 2.1.
 implements(np.roll)(lambda t, a, shift, axis=None: t.e.roll(a, extents(t, shift), axes_or_none(t, axis)))
 implements(np.tile)(lambda t, A, reps: t.e.tile(A, extents(t, reps)))
 implements(np.kron)(lambda t, a, b: t.e.kron(a, b))
+implements(np.resize)(lambda t, a, new_shape: t.e.cycled(a, extents(t, new_shape)))
+implements(np.choose, method="choose")(lambda t, a, choices: t.e.choose_among(a, t.items(choices)))

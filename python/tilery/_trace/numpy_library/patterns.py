@@ -20,11 +20,11 @@ def _tri(t: Tracer, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any
 def _meshgrid(t: Tracer, *xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
     if indexing not in ("xy", "ij"):
         t.refuse("`indexing` must be 'xy' or 'ij'", "ValueError")
-    return tuple(t.e.mesh(xi, indexing == "xy", flag(t, sparse, "sparse")))
+    return tuple(t.e.mesh(xi, indexing == "xy", flag(t, sparse, "sparse"), flag(t, copy, "copy")))
 
 
 def _grid_of(t: Tracer, vectors: list[Any], sparse: bool) -> Any:
-    grids = t.e.mesh(vectors, False, sparse)
+    grids = t.e.mesh(vectors, False, sparse, not sparse)
     return tuple(grids) if sparse else t.e.stack(grids, 0, None)
 
 
@@ -52,7 +52,7 @@ def _ix(t: Tracer, *args: Any) -> Any:
 @implements(np.fromfunction)
 def _fromfunction(t: Any, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     ranges = [t.e.arange(0, extent, 1, dtype_name(t, dtype)) for extent in t.items(shape)]
-    return t.call(function, t.e.mesh(ranges, False, False), kwargs)
+    return t.call(function, t.e.mesh(ranges, False, False, True), kwargs)
 
 
 def _step(t: Tracer, order: Any) -> int:

@@ -18,7 +18,7 @@ def _einsum(
     return into(t, out, t.e.einsum(text(t, subscripts, "einsum's first argument"), operands, dtype_name(t, dtype)))
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def _tensordot(t: Tracer, a: Any, b: Any, axes: Any = 2) -> Any:
     if not is_sequence(axes):
         count = len(t.items(range(integer(t, axes, "axes"))))
@@ -38,6 +38,7 @@ def _trace(t: Tracer, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, d
 
 implements(np.matmul, np.linalg.matmul)(lambda t, x1, x2, out=None: into(t, out, t.e.matmul(x1, x2)))
 implements(np.dot, method="dot")(lambda t, a, b, out=None: into(t, out, t.e.dot(a, b)))
+implements(np.linalg.trace)(lambda t, x, *, offset=0, dtype=None: _trace(t, x, offset, -2, -1, dtype))
 implements(np.inner)(lambda t, a, b: t.e.inner(a, b))
 implements(np.vdot)(lambda t, a, b: t.e.vdot(a, b))
 implements(np.vecdot, np.linalg.vecdot)(lambda t, x1, x2, *, axis=-1: t.e.vecdot(x1, x2, integer(t, axis, "axis")))

@@ -19,6 +19,7 @@ from tilery._trace.numpy_library.arguments import (
     pair,
     shape_of,
 )
+from tilery._trace.values import is_array, is_numeric
 
 
 @implements(np.transpose, np.permute_dims)
@@ -102,6 +103,10 @@ for _rank in (1, 2, 3):
     implements(getattr(np, f"atleast_{_rank}d"))(functools.partial(_at_least, _rank))
 implements(method="transpose")(lambda t, a, *axes: _transpose(t, a, axes[0] if len(axes) == 1 else axes or None))
 implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda t, x: t.e.swap_axes(x, -1, -2))
+implements(np.linalg.diagonal)(lambda t, x, *, offset=0: diagonal(t, x, offset, -2, -1))
+implements(np.isscalar)(
+    lambda t, element: isinstance(element, str | complex) or (is_numeric(element) and not is_array(element))
+)
 implements(np.flipud)(lambda t, m: t.e.flip(m, 0))
 implements(np.fliplr)(lambda t, m: t.e.flip(m, 1))
 implements(np.squeeze, method="squeeze")(lambda t, a, axis=None: t.e.squeeze(a, axes_or_none(t, axis)))
