@@ -36,7 +36,7 @@ void bind_numpy(Methods& def) {
   def("modf", frontend::modf)("frexp", frontend::frexp)("ufunc_as", ufunc_as)("sinc", sinc);
   def("is_close", is_close)("are_equal", are_equal)("nan_to_num", nan_to_num)("select_first", select_first);
   def("math_divisor", math_divisor)("math_isqrt", math_isqrt)("math_isclose", math_isclose)("math_ldexp", math_ldexp);
-  def("math_function", math_function)("python_bool", python_bool)("python_int", python_int);
+  def("math_gamma", math_gamma)("math_function", math_function)("python_bool", python_bool)("python_int", python_int);
   def("python_float", python_float)("python_item", python_item);
   def("matmul", matmul)("dot", dot);
   bind_shapes(def);

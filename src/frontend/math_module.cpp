@@ -12,6 +12,12 @@ Formula integer_of(Emitter& e, const Value& value) {
   return {e, python_int(e, value, "trunc")};
 }
 
+Value within_range(Emitter& e, const Formula& argument, const Formula& result) {
+  e.check((result.apply("isfinite") | !argument.apply("isfinite")).scalar, ErrorKind::OverflowError,
+          Message("math range error"));
+  return python_float(e, result);
+}
+
 }  // namespace
 
 Value math_divisor(Emitter& e, std::string_view name, const Values& integers) {
@@ -44,12 +50,17 @@ Value math_isclose(Emitter& e, const Value& a, const Value& b, const Value& rela
   return python_bool(e, real(a).equals(real(b)) | (near & larger.apply("isfinite")));
 }
 
+Value math_gamma(Emitter& e, std::string_view name, const Value& x) {
+  const Formula number(e, python_float(e, x));
+  Formula is_pole = (number <= 0) & number.apply("floor").equals(number);
+  if (name == "lgamma") is_pole = is_pole & number.apply("isfinite");
+  e.check((!is_pole).scalar, ErrorKind::ValueError, Message("math domain error"));
+  return within_range(e, number, number.apply(name));
+}
+
 Value math_ldexp(Emitter& e, const Value& x, const Value& exponent) {
   const Formula number(e, python_float(e, x));
-  const Formula result = number.apply("ldexp", integer_of(e, exponent));
-  e.check((result.apply("isfinite") | !number.apply("isfinite")).scalar, ErrorKind::OverflowError,
-          Message("math range error"));
-  return python_float(e, result);
+  return within_range(e, number, number.apply("ldexp", integer_of(e, exponent)));
 }
 
 }  // namespace tilery::frontend

@@ -5,7 +5,8 @@
 
 namespace tilery::frontend {
 
-// Besides NumPy's names there are rsqrt, erf, and python_min and python_max, which treat NaN as the builtins do.
+// Besides NumPy's names there are rsqrt, erf, erfc, gamma, lgamma, and python_min and python_max, which treat NaN as
+// the builtins do.
 std::vector<std::string_view> ufunc_names();
 Value ufunc(Emitter& e, std::string_view name, Values operands);
 void require_operands(const Emitter& e, std::string_view name, size_t arity, size_t given);

@@ -159,6 +159,7 @@ Variable declare(Emitter& e, const Value& like, int depth, const std::string& na
   if (!like.is_array()) return {{.dtype = like.dtype, .weak = like.weak}, e.b.var(type, name)};
   if (std::ranges::any_of(like.shape(), is_endless)) return declare_changing(e, like, name);
   const Value buffer = e.generate(like.dtype, like.shape(), [&](const Ops&) { return e.b.integer(type, 0); });
+  buffer.storage->spacing = spacing_of({like});
   set_name(buffer, name);
   return {buffer};
 }

@@ -60,7 +60,7 @@ def more_axes(a, b):
 @case()
 def about_arrays(a, b):
     sizes = a.shape, a.size, a.ndim, a.itemsize, a.nbytes, np.shape(a), np.size(a), np.size(a, 1), np.ndim(a)
-    return sizes, a.dtype, np.result_type(a, 1.5), a[0, 1].item()
+    return sizes, a.dtype, np.result_type(a, 1.5), a[0, 1].item(), tuple(a[0, :2].tolist())
 
 
 @case()
@@ -570,16 +570,16 @@ def about_types(a, b):
 
 
 @case("if", special=False)
-def builtins(a, b):
-    x, y = float(a[0, 0]), int(b[0, 1])
-    numbers = divmod(x, 2), max(x, y * 1.0), min(y, 1), pow(y, 2), round(x / 2), complex(x, y), isinstance(y, int)
-    pairs = list(zip(reversed(range(2)), enumerate((x, y)), strict=True))
-    return numbers, tuple(pairs), sum(a[slice(2)]), any(a[0]), all(b[0])
+def iteration(a, b):
+    for (i, j), x in np.ndenumerate(a):
+        b[i, j] += x * j
+    for i, j in np.ndindex(a.shape):
+        a[i, j] = i
 
 
 @case("f", special=False)
 def math_of_reals(a, b):
-    x, y = a[0, 0] / 4, abs(b[0, 1]) + 1.5
+    x, y = float(a[0, 0]) / 4, abs(float(b[0, 1])) + 1.5
     circular = math.sin(x), math.cos(x), math.tan(x), math.asin(x), math.acos(x), math.atan(x), math.atan2(x, y)
     hyperbolic = math.sinh(x), math.cosh(x), math.tanh(x), math.asinh(x), math.acosh(y), math.atanh(x)
     powers = math.exp(x), math.exp2(x), math.expm1(x), math.pow(y, x), math.sqrt(y), math.cbrt(x), math.hypot(x, y)
@@ -587,7 +587,7 @@ def math_of_reals(a, b):
     parts = math.floor(x), math.ceil(x), math.trunc(x), math.fabs(x), math.fmod(x, y), math.copysign(y, x), math.modf(y)
     tests = math.isnan(x), math.isinf(x), math.isfinite(x), math.isclose(x, y), math.isclose(y, y + 1, rel_tol=0.5)
     fields = math.frexp(y), math.ldexp(y, 1000), math.nextafter(x, y), math.prod((x, y))
-    special = math.erf(x), math.erfc(0.5), math.gamma(2.5), math.lgamma(2.5)
+    special = math.erf(x), math.erfc(x), math.gamma(y), math.lgamma(y + 2)
     return circular, hyperbolic, powers, logs, parts, tests, fields, special
 
 

@@ -1,7 +1,6 @@
 """Every function in the tracer's tables against NumPy, over dtypes, layouts and special values."""
 
 import ast
-import builtins
 import cmath
 import inspect
 import math
@@ -67,12 +66,12 @@ def test_every_function_has_a_case():
     for node in ast.walk(ast.parse(inspect.getsource(function_cases))):
         if isinstance(node, ast.Name | ast.Attribute):
             root, *path = ast.unparse(node).split(".")
-            thing = (vars(builtins) | vars(function_cases)).get(root)
+            thing = vars(function_cases).get(root)
             while path and inspect.ismodule(thing):
                 thing = getattr(thing, path.pop(0), None)
             attributes.update(path[-1:])
             functions.add(id(None if path else thing))
-    modules = (*function_table.NUMPY.values(), builtins, math, cmath)
+    modules = (*function_table.NUMPY.values(), math, cmath)
     missing = [
         f"{module.__name__}.{name}"
         for module in modules

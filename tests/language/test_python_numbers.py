@@ -120,3 +120,9 @@ def test_storing_a_number_that_does_not_fit(cpu):
         cpu.agrees(add, np.full(1, 100, np.int8), value)
     for value in (100, 300, 2.7, 300.0, math.nan, np.int64(300), np.int64(-3), np.float32(2.5)):
         cpu.agrees(store, np.zeros(1, np.int8), value)
+
+
+def test_gamma_raises_as_python_does(cpu):
+    for x in (0.5, -2.5, 171.0, 172.0, 0.0, -3.0, 1e308, math.inf, -math.inf, math.nan):
+        cpu.agrees(lambda x: math.gamma(x), x)
+        cpu.agrees(lambda x: math.lgamma(x), x)

@@ -189,7 +189,9 @@ class Arithmetic {
   }
 
   Value* call_library() {
-    if (op_.type.lanes == 1) return call_libm(info(op_.kind).spelling);
+    // Only the math module reaches these, and it has the C library's results over their whole range.
+    const bool is_special = op_.is(Kind::Erfc) || op_.is(Kind::Gamma) || op_.is(Kind::LogGamma);
+    if (op_.type.lanes == 1 || is_special) return call_libm(info(op_.kind).spelling);
     Value* result = call_sleef(operands_, operation_.operand);
     // Its tan halves the argument, which loses the least subnormal.
     return op_.is(Kind::Tan) ? b.CreateSelect(cast(result, operation_.operand, DType::Bool), result, operands_[0])
