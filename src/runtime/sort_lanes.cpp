@@ -19,7 +19,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Orders lanes i and i ^ kPartner; the one with kUpper set gets the greater key.
 template <size_t kPartner, size_t kUpper, class D>
 HWY_INLINE hn::Vec<D> exchange(D d, hn::Vec<D> keys) {
-  const auto lane = hn::Iota(d, 0);
+  // Not hn::Iota, which only higher levels of optimisation fold.
+  static constexpr hn::TFromD<D> kNumbers[kWidestVector] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const auto lane = hn::LoadU(d, kNumbers);
   const auto other = hn::TableLookupLanes(keys, hn::IndicesFromVec(d, hn::Xor(lane, hn::Set(d, kPartner))));
   return hn::IfThenElse(hn::TestBit(lane, hn::Set(d, kUpper)), hn::Max(keys, other), hn::Min(keys, other));
 }

@@ -151,7 +151,8 @@ class ChainFinder {
     const Op* write = nullptr;
     const bool unfit = any_in(statement, [&](const Op* op) {
       if (!write && op->has(kWrites) && !is_within(array_of(op), statement)) write = op;
-      return op->has(kFails | kEffect) || op->flag(kAtomic | kScheduled) || op->is(Kind::Contract);
+      return op->has(kFails | kEffect) || op->flag(kAtomic | kScheduled) || op->is(Kind::Contract) ||
+             op->is(Kind::Sort);
     });
     if (unfit || !write) return false;
     int depth = 0;

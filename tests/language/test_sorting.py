@@ -41,6 +41,22 @@ def test_types(cpu, dtype):
     cpu.agrees(sorts, awkward(1000, dtype)[::-1], 0, tolerance=1e-9)
 
 
+def test_arrays_larger_than_the_caches(cpu):
+    def orders(x):
+        ordered = np.sort(x)
+        return ordered, np.argsort(x, stable=True), np.median(x[x > 0]), np.searchsorted(ordered, x[::9]).cumsum()
+
+    cpu.agrees(orders, rng.standard_normal(1_200_000))
+
+
+def test_rows_of_a_constant_length_in_a_loop(cpu):
+    def orders(x):
+        for i in range(len(x)):
+            x[i, :40] = np.sort(x[i, :40])
+
+    cpu.agrees(orders, awkward((100, 50)))
+
+
 def test_patterns_that_defeat_pivots(cpu):
     def orders(x):
         return *sorts(x, 0), np.median(x)
