@@ -359,10 +359,26 @@ class KernelEmitter final : public Emitter<Lanes> {
     close_block(block);
   }
 
-  // PoCL 3.1 miscompiles a loop or branch with barriers unless it ends with one.
+  // PoCL 3.1 miscompiles a loop or branch with barriers unless it ends with one. Where a branch decides which barrier
+  // comes next, it also takes the first thread's way through every branch since the last barrier, for all threads.
+  void fence_if(bool has_barriers) {
+    if (has_barriers && target_.backend == Backend::OpenCl) out_.line(out_.spell("barrier") + ";");
+  }
+
+  static bool has_barrier(const ir::Block* block) {
+    return ir::any_op(*block, [](const Op* op) { return op->is(Kind::Barrier); });
+  }
+  static bool holds_barrier(const Op* op) { return std::ranges::any_of(op->regions, has_barrier); }
+
+  static bool decides_on_barriers(const Op& op) {
+    if (!op.is(Kind::Check)) return holds_barrier(&op);
+    const ir::Ops& ops = op.parent->ops;
+    return std::any_of(std::ranges::find(ops, &op), ops.end(),
+                       [](const Op* later) { return later->is(Kind::Barrier) || holds_barrier(later); });
+  }
+
   void close_block(const ir::Block& block) {
-    if (target_.backend == Backend::OpenCl && ir::any_op(block, [](const Op* op) { return op->is(Kind::Barrier); }))
-      out_.line(out_.spell("barrier") + ";");
+    fence_if(has_barrier(&block));
     out_.close();
   }
 
@@ -378,6 +394,7 @@ class KernelEmitter final : public Emitter<Lanes> {
   void emit_while(const Op& op) {
     out_.open("for (;;)");
     emit(*op.regions[0]);
+    fence_if(holds_barrier(&op));
     out_.line(format("if (!{}) break;", scalar(op.regions[0]->yields[0])));
     emit(*op.regions[1]);
     close_block(*op.regions[1]);
@@ -424,6 +441,7 @@ class KernelEmitter final : public Emitter<Lanes> {
 
   Lanes other(const Op& op) override {
     if (op.source != nullptr) out_.position = op.source;
+    fence_if(target_.backend == Backend::OpenCl && decides_on_barriers(op));
     switch (op.kind) {
       case Kind::Alloc: return {allocate(op)};
       case Kind::Atomic: return {atomic(op)};
