@@ -12,8 +12,6 @@ using ir::Mode;
 constexpr int64_t kLargestUnblocked = 72;
 constexpr int64_t kBlock = 32;
 
-bool wants_blocks(Emitter& e, Op* size) { return e.known(e.b.lt(e.b.index(kLargestUnblocked), size)); }
-
 void each_entry(Emitter& e, Op* height, Op* width, const std::function<void(Op*, Op*)>& visit) {
   e.each({height, width}, Mode::Array, [&](const Ops& at) { visit(at[0], at[1]); });
 }
@@ -51,6 +49,8 @@ void swap_entries(ir::Builder& b, Op* array, const Ops& here, const Ops& there) 
 
 }  // namespace
 
+bool wants_blocks(Emitter& e, Op* size) { return e.known(e.b.lt(e.b.index(kLargestUnblocked), size)); }
+
 LoopElimination::LoopElimination(Emitter& emitter, DType dtype, Op* size, Op* width, const Entry& matrix,
                                  const Entry& sides)
     : e(emitter),
@@ -79,13 +79,14 @@ void LoopElimination::eliminate(Op* first, Op* count, Op* panel) {
     Op* found = combine(e, Kind::Min, DType::I64, candidates, [&](Op* i) {
       return b.cast(b.select(b.lt(size_of(i), largest), b.add(candidates, -1), i), DType::I64);
     });
-    Op* chosen = b.add(k, b.cast(found, DType::Index));
-    b.store(pivot_rows_, b.cast(b.add(first, chosen), DType::I64), {b.add(first, k)});
+    b.store(pivot_rows_, b.add(found, b.cast(b.add(first, k), DType::I64)), {b.add(first, k)});
+    // Read where it is used, so that the host never waits for a device to find it.
+    const auto chosen = [&] { return b.cast(b.load(pivot_rows_, {b.add(first, k)}), DType::Index); };
     Op* start = panel ? b.add(first, count) : k;
-    b.loop(b.sub(all_columns, start), Mode::Parallel, [&](Op* j) {
-      swap_entries(b, rows_, {b.add(first, k), b.add(start, j)}, {b.add(first, chosen), b.add(start, j)});
-    });
-    if (panel) b.loop(count, Mode::Parallel, [&](Op* c) { swap_entries(b, panel, at(k, c), at(chosen, c)); });
+    b.loop(b.sub(all_columns, start), Mode::Parallel,
+           [&](Op* j) { swap_entries(b, rows_, {b.add(first, k), b.add(start, j)}, {chosen(), b.add(start, j)}); });
+    if (panel)
+      b.loop(count, Mode::Parallel, [&](Op* c) { swap_entries(b, panel, at(k, c), at(b.sub(chosen(), first), c)); });
 
     Op* next = b.add(k, 1);
     Op* below = b.sub(height, next);

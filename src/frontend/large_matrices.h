@@ -9,6 +9,9 @@ namespace tilery::frontend {
 using Entry = std::function<Op*(Op* row, Op* column)>;
 using EntrySink = std::function<void(Op* row, Op* column, Op* element)>;
 
+// Whether a matrix is large enough for blocks, and for threads to share each step.
+bool wants_blocks(Emitter& e, Op* size);
+
 // Gaussian elimination with partial pivoting.
 class LoopElimination {
  public:

@@ -18,6 +18,7 @@ namespace tilery::frontend {
 namespace {
 
 constexpr int kLargestInRegisters = 8;
+constexpr int kLargestFused = 4;
 
 // The extent as a number, if it is small enough for straight-line code.
 std::optional<int> small_extent(Emitter& e, Op* extent) {
@@ -84,10 +85,24 @@ void each_matrix(Emitter& e, const Value& matrices, const std::function<void(con
   e.b.loops(stack_shape(matrices), ir::Mode::Parallel, visit);
 }
 
-// A stack of small matrices as a tensor, so that it fuses with its uses.
+// A lone matrix of moderate size gets a loop of one iteration: one thread, or one team on a device, takes all its
+// steps.
+void each_large_matrix(Emitter& e, const Value& matrices, Op* size, const std::function<void(const Ops&)>& visit) {
+  if (matrices.rank() > 2 || e.parallel_loop() || wants_blocks(e, size)) return each_matrix(e, matrices, visit);
+  e.b.begin(Kind::For, {}, {e.b.index(1)}, {.mode = ir::Mode::Parallel});
+  visit({});
+  e.b.end();
+}
+
+// The smallest matrices become a tensor, which fuses with its uses. Its loops must be unrolled to share their work.
 Value generate_matrices(Emitter& e, const Value& matrices, int height, int width, DType dtype,
                         const std::function<Rows(const Ops&)>& rows_at) {
   ir::Builder& b = e.b;
+  if (matrices.rank() > 2 && std::max(height, width) > kLargestFused) {
+    const Value stack = new_stack(e, matrices, {b.index(height), b.index(width)}, dtype);
+    each_matrix(e, matrices, [&](const Ops& batch) { store_rows(e, stack, batch, rows_at(batch)); });
+    return stack;
+  }
   const Rows single = matrices.rank() == 2 ? rows_at({}) : Rows{};
   return e.generate(dtype, joined(stack_shape(matrices), {b.index(height), b.index(width)}), [&](const Ops& index) {
     Ops column;
@@ -109,7 +124,7 @@ Value signed_pivots(Emitter& e, const Value& matrices) {
   }
   const DType dtype = double_type(matrices.dtype);
   const Value pivots = new_stack(e, matrices, {size}, dtype);
-  each_matrix(e, matrices, [&](const Ops& batch) {
+  each_large_matrix(e, matrices, size, [&](const Ops& batch) {
     const LoopElimination elimination(e, dtype, size, e.b.index(0), entries_of(e, matrices, batch, dtype), {});
     e.each({size}, ir::Mode::Array,
            [&](const Ops& k) { e.store(pivots, joined(batch, k), elimination.signed_pivot(k[0])); });
@@ -140,7 +155,7 @@ Value solve_each(Emitter& e, const Value& matrices, Op* size, Op* width, DType d
   }
   const DType working = double_type(dtype);
   const Value x = new_stack(e, matrices, {size, width}, dtype);
-  each_matrix(e, matrices, [&](const Ops& batch) {
+  each_large_matrix(e, matrices, size, [&](const Ops& batch) {
     const LoopElimination elimination(e, working, size, width, entries_of(e, matrices, batch, working),
                                       sides(batch, working));
     e.check(elimination.is_regular(), ErrorKind::LinAlgError, singular);
@@ -222,7 +237,7 @@ Value cholesky(Emitter& e, const Value& matrices) {
   }
   const DType working = double_type(dtype);
   const Value lower = new_stack(e, matrices, {size, size}, dtype);
-  each_matrix(e, matrices, [&](const Ops& batch) {
+  each_large_matrix(e, matrices, size, [&](const Ops& batch) {
     e.check(
         factor_definite_in_loops(e, working, size, entries_of(e, matrices, batch, working), sink_into(e, lower, batch)),
         ErrorKind::LinAlgError, indefinite);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "analysis/varying.h"
@@ -73,9 +74,26 @@ bool is_distant_row(const Op* loop, int64_t extent) {
 
 class Unroller : public Rewriter {
  public:
-  Unroller(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
+  Unroller(const Function& function, const Target& target) : Rewriter(function), target_(target) {
+    walk(function.body(), [&](const Op* op) {
+      if (!is_memory_access(op) || !op->parent->owner || !is_short(op->parent->owner)) return;
+      const Op* array = array_of(op);
+      if (array->is(Kind::Alloc) && in_loop(array) && array->operands[0]->range.high <= kSmallArray)
+        small_matrices_.insert(array);
+    });
+  }
 
  private:
+  // A loop whose short axes were merged must not be all that keeps a matrix out of registers.
+  bool walks_small_matrix(const Op* loop, int64_t extent) const {
+    if (loop->attrs.mode != Mode::Array || extent > kSmallArray ||
+        extent * unrolled_size(loop->body()) > kMostUnrolledOps)
+      return false;
+    return !any_op(loop->body(), [](const Op* op) { return !op->regions.empty() || op->type.lanes > 1; }) &&
+           any_op(loop->body(),
+                  [&](const Op* op) { return is_memory_access(op) && small_matrices_.contains(array_of(op)); });
+  }
+
   Op* rewrite(Op* old) override {
     if (old->is(Kind::Launch) || scheduled_) {
       const bool outer = std::exchange(scheduled_, true);
@@ -84,7 +102,8 @@ class Unroller : public Rewriter {
       return launch;
     }
     const std::optional<int64_t> extent = old->is(Kind::For) ? constant_of(map(old->operands[0])) : std::nullopt;
-    if (!extent || !worth_unrolling(old, *extent)) return copy(old);
+    if (!extent || !(worth_unrolling(old, *extent) || (*extent > kSmallExtent && walks_small_matrix(old, *extent))))
+      return copy(old);
     if (target_.smallest_masked_bytes > 0 && is_distant_row(old, *extent) &&
         !choose_whether(b, old, "unroll_row", false, "lanes across these rows would have to gather them"))
       return copy(old);
@@ -94,6 +113,7 @@ class Unroller : public Rewriter {
   }
 
   const Target& target_;
+  std::unordered_set<const Op*> small_matrices_;  // Local arrays that short loops take element by element.
   bool scheduled_ = false;
 };
 

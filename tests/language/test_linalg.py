@@ -1,6 +1,7 @@
 """np.linalg: small matrices in registers, and larger ones in loops."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -72,10 +73,17 @@ def test_one_system(cpu):
 
 @THREE_KINDS
 def test_systems_in_loops(backend):
-    for size in (0, 17, 50, 96, 97, 131):
+    for size in (0, 17, 50, 72, 73, 96, 131):
         backend.agrees(solve, needing_pivots(size, size), normal(size))
     backend.agrees(inv, needing_pivots(131, 131))
     backend.agrees(slogdet, 2 * needing_pivots(5, 20, 20))
+
+
+def test_a_barrier_comes_before_each_loop_that_has_one():
+    """Without it, PoCL lets idle threads make the first thread's stores, outside their arrays."""
+    source = ty.kernel(solve).compile(np.eye(17), np.ones(17), target="opencl").source
+    before = re.findall(r"(.*)\n *for .*\n *barrier", source)
+    assert before and all("barrier" in line for line in before)
 
 
 def test_systems_in_loops_of_other_shapes_and_types(cpu):
@@ -86,6 +94,13 @@ def test_systems_in_loops_of_other_shapes_and_types(cpu):
     cpu.agrees(det, np.diag([1e200] * 10 + [-1e-200] * 11), tolerance=1e4)
     # Only double precision gets this near to NumPy's answer.
     cpu.agrees(solve, normal(200, 200, dtype=np.float32), normal(200, dtype=np.float32), tolerance=4)
+
+
+@pytest.mark.parametrize("size", [3, 20, 100])
+def test_complex_systems(cpu, size):
+    a = 2 * needing_pivots(2, size, size) * (0.6 + 0.8j) + 0.01j * normal(2, size, size)
+    cpu.agrees(systems, a, normal(size) * 1j, tolerance=None if size == 3 else 1e6)
+    cpu.agrees(lambda a: np.linalg.cholesky(a, upper=True), a @ a.conj().mT)
 
 
 def test_systems_whose_size_varies(cpu):
@@ -116,7 +131,7 @@ def test_large_matrices_that_are_singular_or_not_finite(cpu):
     assert np.isnan(cpu.kernel(solve)(a, normal(120))).any()
 
 
-@pytest.mark.parametrize("shape", [(41, 3, 3), (6, 6), (3, 20, 20), (131, 131)], ids=str)
+@pytest.mark.parametrize("shape", [(41, 3, 3), (6, 6), (3, 20, 20), (30, 30), (131, 131)], ids=str)
 @THREE_KINDS
 def test_cholesky(backend, shape):
     a = definite(*shape) + np.triu(np.full(shape, np.nan), 1)

@@ -280,3 +280,15 @@ def test_many_records_and_their_checks(backend):
 
 def inverses(f):
     return np.linalg.inv(f)
+
+
+def test_larger_matrices_stay_in_registers(cpu):
+    def symmetric_products(a):
+        out = np.empty_like(a)
+        for p in ty.grid(len(a)):
+            m = a[p] @ a[p]
+            out[p] = m + m.T
+        return out
+
+    cpu.agrees(symmetric_products, normal(37, 5, 5))
+    assert "a interleaved, out interleaved" in str(ty.kernel(symmetric_products).explain(normal(37, 5, 5)))
