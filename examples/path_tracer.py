@@ -57,9 +57,9 @@ def radiance(spheres, origin, direction, seed):
         s, distance = first_hit(spheres, origin, direction)
         if s < 0:
             return kept * (0.65 - np.sqrt(abs(direction[1])) * np.array([0.55, 0.4, 0.1], np.float32))
-        if spheres.material[s] == LAMP:
-            return kept * spheres.colour[s]
         kept *= spheres.colour[s]
+        if spheres.material[s] == LAMP:
+            return kept
         origin = origin + distance * direction
         normal = unit(origin - spheres.centre[s])
         jitter = unit(ty.random.normal(seed, bounce, size=3, dtype=np.float32))

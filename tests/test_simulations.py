@@ -68,8 +68,9 @@ def test_pictures(example, options, name, tmp_path, monkeypatch):
         assert getattr(picture, "n_frames", 1) == (2 if name.endswith("gif") else 1)
 
 
-def test_the_page_for_users_of_taichi(tmp_path):
-    page = Path(__file__).parents[1] / "docs/from_taichi.md"
+@pytest.mark.parametrize("name", ["from_taichi.md", "simulations.md"])
+def test_the_pages_run(name, tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / name).read_text("utf-8")
     script = tmp_path / "page.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), "utf-8")
-    assert runpy.run_path(str(script))["density"].max() > 1
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), "utf-8")
+    assert runpy.run_path(str(script))["x"].shape == (1000, 3)

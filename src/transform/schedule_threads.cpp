@@ -91,10 +91,11 @@ class ThreadScheduler : public Rewriter {
   }
 
   // Atomics go lane by lane, so vectors pay only if there is other work.
-  static bool only_atomics(const Op* loop) {
+  bool only_atomics(const Op* loop) const {
+    const int handover = lanes_for(loop) < 16 ? 8 : 0;  // Few lanes hardly repay the trip through memory.
     int64_t balance = 0;
     walk(loop->body(), [&](const Op* op) {
-      balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -cost_in_turn(op) : info(op->kind).cost;
+      balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -cost_in_turn(op) - handover : info(op->kind).cost;
     });
     return balance < 0;
   }

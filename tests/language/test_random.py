@@ -92,6 +92,17 @@ def test_bad_arguments(cpu, draw, error):
             function(5)
 
 
+GENERATOR = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda: np.random.rand(3), lambda: np.random.default_rng(0).normal(), lambda: GENERATOR.random()]
+)
+def test_numpy_s_generators_point_here(cpu, draw):
+    with pytest.raises(ty.CompileError, match=r"ty\.random"):
+        cpu.kernel(draw)()
+
+
 def assert_even(cells, count):
     """Pearson's statistic lies within five deviations of its mean."""
     expected = cells.size / count

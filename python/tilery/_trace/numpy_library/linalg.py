@@ -19,7 +19,7 @@ def _result_class(function: Callable[..., Any]) -> Any:
 
 def _adjoint(t: Tracer, a: Any) -> Any:
     swapped = t.e.swap_axes(a, -1, -2) if len(shape_of(t, a)) >= 2 else a
-    return t.e.ufunc("conjugate", [swapped]) if dtype_of(t, a).kind == "c" else swapped
+    return t.e.conjugate(swapped) if dtype_of(t, a).kind == "c" else swapped
 
 
 @implements(np.linalg.norm)
