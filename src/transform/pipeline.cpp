@@ -4,6 +4,7 @@
 
 #include "ir/verify.h"
 #include "transform/buffers.h"
+#include "transform/keep_records.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -43,7 +44,8 @@ constexpr Step kSteps[] = {
     {"lower_contractions", lower_contractions},
     {"split_quotients", split_quotients, For::Cpus},
     {"unroll_small_loops", unroll_small_loops},
-    {"scalarise", scalarise},      // Unrolling has made the subscripts constant.
+    {"scalarise", scalarise},  // Unrolling has made the subscripts constant.
+    {"keep_records", keep_records},
     {"merge_loops", merge_loops},  // And has left one copy of a long loop per element.
     {"split_ranges", split_ranges, For::Cpus},
     {"stage_transposes", stage_transposes},
