@@ -84,6 +84,7 @@ class FusionPlanner {
   void run() {
     // A product's loops hold nothing but its epilogue; which statements get a product is known only afterwards.
     plan_once();
+    if (keep_right_sides()) plan_once();
     if (product_roots_.empty()) return;
     roots_without_reductions_ = product_roots_;
     plan_once();
@@ -100,8 +101,29 @@ class FusionPlanner {
     }
   }
 
+  // Where a statement overwrites what several parts of its right side read, one temporary for the whole side replaces
+  // theirs. That is also better than one for a part if it can take the target's place: see exchange_buffers.
+  bool keep_right_sides() {
+    for (const auto& [root, parts] : overwritten_parts_) {
+      const Op* write = root->is(Kind::Each) ? root->body().ops.back() : nullptr;
+      const Op* value = write && write->is(Kind::Store) ? stored_value(write) : nullptr;
+      if (!value || !value->is(Kind::Load) || !plan_.inlines(array_of(value))) continue;
+      const Op* side = array_of(value);
+      if (side->operands.size() != root->operands.size() || constant_size(side) <= kSmallArray) continue;
+      const auto count = std::ranges::count_if(parts, [&](const Op* part) {
+        return part->parent == side->parent && part->operands.size() == side->operands.size();
+      });
+      const bool can_exchange = !array_of(write)->is(Kind::Param) && in_loop(root) && reached_by_host(root) &&
+                                std::ranges::equal(subscripts_of(write), root->body().args) &&
+                                std::ranges::equal(shape_of(array_of(write)), root->operands);
+      if (count >= (can_exchange ? 1 : 2)) right_sides_.insert(side);
+    }
+    return !right_sides_.empty();
+  }
+
   void plan_once() {
     sites_.clear();
+    overwritten_parts_.clear();
     product_roots_.clear();
     plan_.inlined_.clear();
     for (auto op = statements_.rbegin(); op != statements_.rend(); ++op) {
@@ -200,7 +222,9 @@ class FusionPlanner {
   const char* obstacle_to_inlining(const Op* op, const std::vector<Site>& sites) {
     if (op->type.form != Form::Tensor) return "it is written to, or each of its elements must be checked";
     if (const char* cost = cost_of_inlining(op, sites)) return cost;
-    return safe_to_inline(op, sites) ? nullptr : "what it reads may be overwritten before it is used";
+    if (!right_sides_.contains(op) && safe_to_inline(op, sites)) return nullptr;
+    for (const Site& site : sites) overwritten_parts_[site.root].insert(op);
+    return "what it reads may be overwritten before it is used";
   }
 
   const char* cost_of_inlining(const Op* tensor, const std::vector<Site>& sites) const {
@@ -277,6 +301,8 @@ class FusionPlanner {
   std::unordered_map<const Op*, Position> positions_;
   std::unordered_set<const Op*> product_roots_;
   std::unordered_set<const Op*> roots_without_reductions_;
+  std::unordered_map<const Op*, std::unordered_set<const Op*>> overwritten_parts_;  // By the statement that wants them.
+  std::unordered_set<const Op*> right_sides_;
   int irregular_count_ = 0;
 };
 

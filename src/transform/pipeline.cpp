@@ -38,6 +38,7 @@ constexpr Step kSteps[] = {
 
     {"exchange_buffers", exchange_buffers},
     {"grow_arrays", grow_arrays},
+    {"pad_rows", pad_rows, For::Cpus},
     {"flatten", flatten},
     {"simplify_spaces", simplify_spaces},  // Before unrolling: a short axis that merges needs no shuffles.
     {"split_complex", split_complex},      // After the spaces, for which an element is then one access.

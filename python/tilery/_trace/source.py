@@ -97,7 +97,6 @@ def parse(code: CodeType, namespace: dict[str, object]) -> tuple[FunctionNode, F
         with contextlib.suppress(SyntaxError):
             node = _find_lambda(code, lines) if code.co_name == "<lambda>" else _find_def(code, lines)
     if node is None:
-        raise NoSourceError(
-            f"the source of {code.co_name} ({code.co_filename}) is not available; define it in a file or a notebook"
-        )
+        where = "a cell without %%time" if code.co_filename.startswith("<timed") else "a file or a notebook"
+        raise NoSourceError(f"the source of {code.co_name} ({code.co_filename}) is not available; define it in {where}")
     return node, File(code.co_filename, lines)
