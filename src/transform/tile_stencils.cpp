@@ -151,14 +151,13 @@ class StencilTiler : public Rewriter {
       for (size_t axis = 0; axis < rank && (grid.direct || grid.copied_out); ++axis)
         extents_[axis] = b.max(extents_[axis], map(shape_of(grid.array)[grid.coordinates[axis]]));
     }
-    // Arrays that fit the threads' own caches stay there anyway.
-    if (point_bytes == 0 ||
-        !holds(b, b.lt(b.index(2 * target_.cores * target_.l2_bytes / point_bytes), b.product(extents_))))
-      return false;
+    if (point_bytes == 0 || !b.product(extents_)->invariant()) return false;
+    const bool large = b.decide(b.lt(b.index(2 * target_.cores * target_.l2_bytes / point_bytes), b.product(extents_)));
     if (time_loop && !holds(b, b.le(b.index(kFewestRounds), map(time_loop->operands[0])))) return false;
 
     const Op* about = time_loop ? time_loop : chain.stages.back().statement;
-    if (!choose_whether(b, about, "stencil_tiles", true, "the arrays outgrow the threads' own caches")) return false;
+    if (!choose_whether(b, about, "stencil_tiles", large,
+ large ? "the arrays outgrow the threads' own caches" : "the arrays stay in the threads' own caches anyway")) return false;
     const int64_t room = rank == 1 ? target_.l1_bytes * 3 / 4 : target_.l2_bytes * 3 / 4;
     const int64_t points =
         choose(b, about, "stencil_tile_bytes", room, {room / 3, room * 2 / 3, room * 4 / 3, room * 2},
