@@ -26,6 +26,7 @@ PARTS = {
         "analysis": "bench.analysis:analysis_times",
         "long-kernels": "bench.analysis:long_kernels",
         "gather": "bench.analysis:gather_checks",
+        "accuracy": "bench.accuracy:accuracy",
         "throughput": "bench.cpu:throughput",
         "plain": "bench.cpu:plain_definitions",
         "scaling": "bench.scaling:scaling",
@@ -37,11 +38,12 @@ PARTS = {
     },
     "cuda": {
         "warm-call": "bench.gpu:warm_call",
+        "accuracy": "bench.accuracy:accuracy",
         "throughput": "bench.gpu:throughput",
     },
 }
 DEFAULT_PARTS = ("warm-call", "throughput", "plain")
-PARTS_WITHOUT_SIZES = ("first-call", "warm-call", "analysis", "long-kernels", "gather", "programs")
+PARTS_WITHOUT_SIZES = ("first-call", "warm-call", "analysis", "long-kernels", "gather", "accuracy", "programs")
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.
 PEERS_AT_THEIR_BEST = {

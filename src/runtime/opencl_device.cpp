@@ -44,9 +44,8 @@ std::string text(Query query) {
   return characters.empty() ? "" : characters.data();
 }
 
-std::string name_of(const Api& api, cl_device_id device) {
-  return text(
-      [&](size_t n, char* to, size_t* count) { return api.GetDeviceInfo(device, CL_DEVICE_NAME, n, to, count); });
+std::string text_of(const Api& api, cl_device_id device, cl_device_info name) {
+  return text([&](size_t n, char* to, size_t* count) { return api.GetDeviceInfo(device, name, n, to, count); });
 }
 
 template <class Value>
@@ -75,7 +74,7 @@ cl_device_id choose_device(const Api& api) {
   const char* wanted = std::getenv("TILERY_OPENCL_DEVICE");
   std::string names;
   for (cl_device_id device : devices) {
-    const std::string name = name_of(api, device);
+    const std::string name = text_of(api, device, CL_DEVICE_NAME);
     if (!wanted || name.find(wanted) != std::string::npos) return device;
     names += fmt::format("{}'{}'", names.empty() ? "" : ", ", name);
   }
@@ -114,7 +113,7 @@ Device::Device() : api(load_api()), id_(choose_device(api)) {
   queue = api.CreateCommandQueue(context_, id_, 0, &status);
   check(status, "open its device");
   properties = {
-      .name = name_of(api, id_),
+      .name = text_of(api, id_, CL_DEVICE_NAME),
       .compute_units = static_cast<int>(property<cl_uint>(api, id_, CL_DEVICE_MAX_COMPUTE_UNITS)),
       .max_group = static_cast<int64_t>(property<size_t>(api, id_, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
       .local_bytes = static_cast<int64_t>(property<cl_ulong>(api, id_, CL_DEVICE_LOCAL_MEM_SIZE)),
@@ -141,7 +140,11 @@ Owned<cl_program> Device::build(const std::string& source) const {
   cl_int status = CL_SUCCESS;
   Owned<cl_program> program(api.CreateProgramWithSource(context_, 1, &characters, nullptr, &status));
   check(status, "take a kernel's source");
-  status = api.BuildProgram(program.get(), 1, &id_, build_options_.c_str(), nullptr, nullptr);
+  // PoCL 3.1 loses track of which threads take a branch once the optimiser has moved it among barriers.
+  const bool is_fragile = source.find("barrier(") != std::string::npos &&
+                          text_of(api, id_, CL_DEVICE_VERSION).find("PoCL") != std::string::npos;
+  const std::string options = build_options_ + (is_fragile ? " -cl-opt-disable" : "");
+  status = api.BuildProgram(program.get(), 1, &id_, options.c_str(), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     throw InternalError("OpenCL refused a kernel:\n" + text([&](size_t n, char* to, size_t* count) {
                           return api.GetProgramBuildInfo(program.get(), id_, CL_PROGRAM_BUILD_LOG, n, to, count);

@@ -9,6 +9,8 @@ namespace {
 
 constexpr double kLeastGain = 0.015;
 constexpr int kMostRounds = 24;
+constexpr int kRoundsForMedian = 6;  // With fewer, two interruptions would decide it.
+constexpr double kBeyondDoubt = 8;   // Times slower. One round cannot tell less than this from an interruption.
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -42,11 +44,12 @@ RaceResult race(const Timer& champion, const Timer& challenger, const std::funct
     const double at_best = std::ranges::min(new_times) / result.seconds;
     const double gain = median(gains);
     const double error = error_of_median(gains);
-    result.ratio = result.rounds < 3 ? at_best : std::exp(-gain);
-    if (at_best > 4 || (result.rounds >= 2 && at_best > 1.15)) break;
+    result.ratio = result.rounds < kRoundsForMedian ? at_best : std::exp(-gain);
+    if (at_best > kBeyondDoubt || (result.rounds >= 3 && at_best > 1.15)) break;
     if (result.rounds >= 4 && gain + error < kLeastGain && at_best > 1 - 2 * kLeastGain) break;
     const bool far_ahead = result.rounds >= 3 && std::ranges::max(new_times) < 0.9 * result.seconds;
-    result.won = far_ahead || (result.rounds >= 6 && gain > std::max(kLeastGain, 2.5 * error) && at_best < 1);
+    const bool steadily_ahead = result.rounds >= kRoundsForMedian && gain > std::max(kLeastGain, 2.5 * error);
+    result.won = far_ahead || (steadily_ahead && at_best < 1);
     if (result.won) break;
   }
   return result;

@@ -144,32 +144,37 @@ class Search {
     return order;
   }
 
-  bool is_untried(const ir::Choice& choice) const {
-    return choice.options.size() > 1 && !varied_.contains(choice.name);
+  // Whether the choice has never been moved that way from the model's value.
+  bool is_untried(const ir::Choice& choice, int64_t to) const {
+    return to != choice.modelled && !varied_.contains({choice.name, to > choice.modelled});
   }
   bool offers_more(const Point& point) const {
-    return std::ranges::any_of(point.choices, [&](const ir::Choice& choice) { return is_untried(choice); });
+    return std::ranges::any_of(point.choices, [&](const ir::Choice& choice) {
+      return std::ranges::any_of(choice.options, [&](int64_t to) { return is_untried(choice, to); });
+    });
   }
 
   std::optional<Step> next_step() {
     std::optional<Step> next;
+    bool upward = false;
     double least = kHopeless;
     for (const size_t from : starting_points()) {
       const double behind = std::max(0.0, points_[from].cost - points_[best_].cost);
       for (const ir::Choice& choice : points_[from].choices) {
-        const double handicap = from == best_ ? 0 : kAside + behind * (is_untried(choice) ? 0.25 : 1);
         for (int64_t to = 0; to < std::ssize(choice.options); ++to) {
           if (choice.options[to] == choice.value) continue;
+          const double handicap = from == best_ ? 0 : kAside + behind * (is_untried(choice, choice.options[to]) ? 0.25 : 1);
           const double cost = handicap + expected_cost(choice, to);
           if (cost >= least) continue;
           const Step step{from, {choice.name, choice.options[to]}};
           if (asked_.contains(after(step))) continue;
           least = cost;
           next = step;
+          upward = choice.options[to] > choice.modelled;
         }
       }
     }
-    if (next) varied_.insert(next->move.first);
+    if (next) varied_.emplace(next->move.first, upward);
     return next;
   }
 
@@ -231,7 +236,7 @@ class Search {
   size_t best_ = 0;
   std::set<Preferences> asked_;
   std::set<uint64_t> programs_;
-  std::set<std::string> varied_;
+  std::set<std::pair<std::string, bool>> varied_;  // A choice, and whether upward.
   std::map<Move, double> effects_;  // On the cost, when last timed.
   double deadline_ = 0;
   double build_seconds_ = 0;
