@@ -1,6 +1,5 @@
 """The simulations in Taichi: the same algorithms as the examples, in float32, on fields."""
 
-
 import numpy as np
 import taichi as ti
 

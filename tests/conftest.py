@@ -166,6 +166,13 @@ def backend(request):
     return Backend(request.param)
 
 
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order(request):
+    """A module's `rng` starts afresh in each test."""
+    if hasattr(request.module, "rng"):
+        request.module.rng = np.random.default_rng(0)
+
+
 @pytest.fixture
 def cpu():
     """For wide sweeps of rules that the front end settles alike for every back end."""

@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+
 from conftest import has_gpu
 
 ROOT = Path(__file__).parent.parent

@@ -104,7 +104,8 @@ def _cholesky_inputs(rng, tiny):
 
 def _cg_inputs(rng, tiny):
     n = 9 if tiny else 600
-    return _positive_definite(rng, n, 0.5 if tiny else 0.004), rng.standard_normal(n)
+    # The tiny system stops while its residual is still more than rounding.
+    return _positive_definite(rng, n, 0.5 if tiny else 0.004), rng.standard_normal(n), 0.01 if tiny else 1e-10
 
 
 PROGRAMS = {

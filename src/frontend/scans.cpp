@@ -153,8 +153,7 @@ void carry_between_blocks(ir::Builder& b, const Walker& walker, const Values& to
                   [&](Op* k) { return at(place(b.add(first, k), step)); });
     });
   });
-  in_order(b, levels,
-         [&](Op* level) { add_carries(walker.power(b.sub(levels, level)), Lanes::DoNotPay); });
+  in_order(b, levels, [&](Op* level) { add_carries(walker.power(b.sub(levels, level)), Lanes::DoNotPay); });
   add_carries(b.index(1), Lanes::Pay);
 }
 

@@ -45,7 +45,7 @@ struct Value {
   Ops origin;  // The subscripts of the view's first element in the storage, or in the lens.
   std::vector<Axis> axes;
   bool read_only = false;
-  Part part = Part::Whole;  // Of the complex elements of its storage.
+  Part part = Part::Whole;           // Of the complex elements of its storage.
   std::shared_ptr<const Lens> lens;  // Only some views have one: see lens.h.
 
   bool is_array() const { return storage != nullptr; }

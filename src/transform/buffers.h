@@ -1,4 +1,5 @@
-// Passes that lay out the memory of local arrays, and move it between them. They end the loop stage, since no dependence analysis knows of Exchange.
+// Passes that lay out the memory of local arrays, and move it between them. They end the loop stage, since no
+// dependence analysis knows of Exchange.
 #pragma once
 
 #include "transform/passes.h"

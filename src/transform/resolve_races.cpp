@@ -139,7 +139,8 @@ class RaceResolver : public ir::Rewriter {
       return Mode::Serial;
     }
     if (mode == Mode::Grid || mode == Mode::Independent) return make_parallel(loop);
-    if (loop->is(Kind::For) && loop->attrs.count == 1 && !loop->flag(ir::kOnLanes)) return mode;  // See frontend/rows.h.
+    if (loop->is(Kind::For) && loop->attrs.count == 1 && !loop->flag(ir::kOnLanes))
+      return mode;  // See frontend/rows.h.
     return mode == Mode::Serial && loop->is(Kind::For) && is_same_in_any_order(loop) ? Mode::Parallel : mode;
   }
 

@@ -17,8 +17,8 @@ class TargetSettler : public Rewriter {
   Op* rewrite(Op* old) override {
     // A loop over the blocks of a row that has turned out to be one block. On a device it stays, and so gives the row
     // to one thread rather than to a whole team in step.
-    if (!target_.is_device() && old->is(Kind::For) && !old->operands[0]->is(Kind::Const) && old->attrs.mode == Mode::Parallel &&
-        is_constant(map(old->operands[0]), 1)) {
+    if (!target_.is_device() && old->is(Kind::For) && !old->operands[0]->is(Kind::Const) &&
+        old->attrs.mode == Mode::Parallel && is_constant(map(old->operands[0]), 1)) {
       inline_block(old->body(), {b.index(0)});
       return nullptr;
     }

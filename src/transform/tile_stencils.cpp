@@ -156,8 +156,10 @@ class StencilTiler : public Rewriter {
     if (time_loop && !holds(b, b.le(b.index(kFewestRounds), map(time_loop->operands[0])))) return false;
 
     const Op* about = time_loop ? time_loop : chain.stages.back().statement;
-    if (!choose_whether(b, about, "stencil_tiles", large,
- large ? "the arrays outgrow the threads' own caches" : "the arrays stay in the threads' own caches anyway")) return false;
+    if (!choose_whether(
+            b, about, "stencil_tiles", large,
+            large ? "the arrays outgrow the threads' own caches" : "the arrays stay in the threads' own caches anyway"))
+      return false;
     const int64_t room = rank == 1 ? target_.l1_bytes * 3 / 4 : target_.l2_bytes * 3 / 4;
     const int64_t points =
         choose(b, about, "stencil_tile_bytes", room, {room / 3, room * 2 / 3, room * 4 / 3, room * 2},

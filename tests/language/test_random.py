@@ -67,7 +67,7 @@ def test_tiles_and_narrow_counters(cpu):
 
 def test_draws_run_in_lanes():
     report = ty.kernel(lambda n: ty.random.normal(0, size=n, dtype=np.float32)).explain(1000, target="cpu:x86-64-v4")
-    assert "16 lanes" in str(report)
+    assert "32 lanes" in str(report)
 
 
 @pytest.mark.parametrize(

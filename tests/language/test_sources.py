@@ -62,7 +62,7 @@ def test_a_timed_cell_has_no_source(run_cell):
 
 def test_a_cell_sees_what_a_kernel_prints_and_where_it_fails(run_cell):
     run_cell("@ty.kernel\ndef k(x, i):\n    print(f'{x.sum():.1f}')\n    return x[i]")
-    run_cell("%%capture seen\nk(x, 0)")
+    run_cell("%%capture seen\ny = k(x, 0)")
     assert run_cell("seen.stdout") == "3.0\n"
     with pytest.raises(IndexError, match=r"line 4\n +return x\[i\]"):
         run_cell("k(x, 7)")

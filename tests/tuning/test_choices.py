@@ -6,8 +6,8 @@ import pytest
 import tilery as ty
 from conftest import assert_same
 
-RANDOM = np.random.default_rng(0)
-MATRIX = RANDOM.standard_normal((37, 203), np.float32)
+rng = np.random.default_rng(0)
+MATRIX = rng.standard_normal((37, 203), np.float32)
 
 
 def normalise(x):
@@ -45,8 +45,8 @@ CASES = {
     normalise: (MATRIX,),
     smooth_tiles: (MATRIX.ravel(),),
     relax: (MATRIX,),
-    count_keys: (MATRIX[0], RANDOM.integers(-203, 203, 1001)),
-    double: (RANDOM.standard_normal((20, 21, 700))[::2, :, ::17].T,),
+    count_keys: (MATRIX[0], rng.integers(-203, 203, 1001)),
+    double: (rng.standard_normal((20, 21, 700))[::2, :, ::17].T,),
 }
 
 
@@ -104,6 +104,6 @@ def test_short_rows_of_a_view_take_the_lanes_themselves(backend, width, dtype):
         view = x[:, ::2]
         return (view * view).max(axis=(0, 2)), (x[:, 0] * weights).max(axis=1), x[:, 1] + weights
 
-    x = RANDOM.integers(-9, 9, (19, 21, width)).astype(dtype)
+    x = rng.integers(-9, 9, (19, 21, width)).astype(dtype)
     backend.agrees(rows, x, x[0, 0])
     assert "unroll_row" in backend.kernel(rows).compile(x, x[0, 0]).config["choices"]

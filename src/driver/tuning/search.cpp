@@ -163,7 +163,8 @@ class Search {
       for (const ir::Choice& choice : points_[from].choices) {
         for (int64_t to = 0; to < std::ssize(choice.options); ++to) {
           if (choice.options[to] == choice.value) continue;
-          const double handicap = from == best_ ? 0 : kAside + behind * (is_untried(choice, choice.options[to]) ? 0.25 : 1);
+          const double handicap =
+              from == best_ ? 0 : kAside + behind * (is_untried(choice, choice.options[to]) ? 0.25 : 1);
           const double cost = handicap + expected_cost(choice, to);
           if (cost >= least) continue;
           const Step step{from, {choice.name, choice.options[to]}};
@@ -237,7 +238,7 @@ class Search {
   std::set<Preferences> asked_;
   std::set<uint64_t> programs_;
   std::set<std::pair<std::string, bool>> varied_;  // A choice, and whether upward.
-  std::map<Move, double> effects_;  // On the cost, when last timed.
+  std::map<Move, double> effects_;                 // On the cost, when last timed.
   double deadline_ = 0;
   double build_seconds_ = 0;
   double round_seconds_ = 0;
