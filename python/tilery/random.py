@@ -19,7 +19,7 @@ _LOW_HALF = np.uint64(2**32 - 1)
 
 def _threefry(key: _Words, counter: _Words) -> _Words:
     """Threefry-2x32 with 20 rounds."""
-    keys = *key, key[0] ^ key[1] ^ 0x1BD11BDA
+    keys: tuple[Any, ...] = *key, key[0] ^ key[1] ^ 0x1BD11BDA
     x, y = counter[0] + keys[0], counter[1] + keys[1]
     for injection in range(1, 6):
         for by in (13, 15, 26, 6) if injection % 2 else (17, 29, 16, 24):

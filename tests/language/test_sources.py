@@ -74,12 +74,12 @@ import tilery as ty
 größe = 2
 
 
-def π_mal(α):
+def π_mal(λ):
     """Text
 at the margin."""
 # A comment at the margin.
     return größe * \\
-  α
+  λ
 
 
 class Holder:
@@ -91,7 +91,7 @@ class Holder:
         return "é", 数[ﬁrst]
 
 
-scale = ty.kernel(lambda α: π_mal(α))
+scale = ty.kernel(lambda λ: π_mal(λ))
 '''
 
 SAVED = {

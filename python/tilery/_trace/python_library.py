@@ -63,7 +63,7 @@ def _is_vector(thing: Any) -> bool:
 
 
 def _extreme(name: str, t: Tracer, first: Any, *others: Any, key: Any = None, default: Any = MISSING) -> Any:
-    iterable = (first, *others) if others else first
+    iterable: Any = (first, *others) if others else first
     if _is_vector(iterable) and "float" not in iterable.dtype and key is None and default is MISSING:
         return t.e.reduce(name, iterable, (None, False), None)
     items = t.unrolled(iterable)

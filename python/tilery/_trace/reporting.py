@@ -123,7 +123,7 @@ class Reporting(Carrying):
     def text(self, parts: Iterable[Any]) -> str | Text:
         """Joins strings, Texts and Fields."""
         flat = [piece for part in parts for piece in (part.parts if isinstance(part, Text) else [part])]
-        return "".join(flat) if all(isinstance(piece, str) for piece in flat) else Text(tuple(flat))
+        return "".join(map(str, flat)) if all(isinstance(piece, str) for piece in flat) else Text(tuple(flat))
 
     def formatted(self, value: Any, spec: str = "", conversion: Callable[[Any], str] | None = None) -> str | Text:
         if isinstance(value, Text) and spec in ("", "%s") and conversion in (None, str):

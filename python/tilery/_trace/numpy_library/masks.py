@@ -20,17 +20,17 @@ def _flatnonzero(t: Tracer, a: Any) -> Any:
     return t.e.nonzero(t.e.flattened(a))[0]
 
 
-implements(np.argwhere)(lambda t, a: t.e.stack(t.e.nonzero(a), 1, None))
-implements(np.extract)(lambda t, condition, arr: _compress(t, t.e.flattened(condition), arr))
-implements(method="compress")(lambda t, a, condition, axis=None: _compress(t, condition, a, axis))
-
-
 @implements(np.compress)
 def _compress(t: Tracer, condition: Any, a: Any, axis: Any = None) -> Any:
     if len(shape_of(t, condition)) != 1:
         t.refuse("condition must be a 1-d array", "ValueError")
     a, axis = along(t, a, axis)
     return t.e.take_from(a, _flatnonzero(t, condition), axis, "raise")
+
+
+implements(np.argwhere)(lambda t, a: t.e.stack(t.e.nonzero(a), 1, None))
+implements(np.extract)(lambda t, condition, arr: _compress(t, t.e.flattened(condition), arr))
+implements(method="compress")(lambda t, a, condition, axis=None: _compress(t, condition, a, axis))
 
 
 @implements(np.delete)
