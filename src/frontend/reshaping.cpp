@@ -241,7 +241,7 @@ Value reshape_to(Emitter& e, const Value& value, const Ops& shape) {
     view = without_any_ones(e, view);
     groups = group_axes(e, view.shape(), shape);
   }
-  const Value result = split_groups(e, merge_groups(e, view, groups), groups, shape);
+  Value result = split_groups(e, merge_groups(e, view, groups), groups, shape);
   Op* even = is_flat_iterator(value) ? e.b.boolean(false) : evenly_spaced(e, view, groups);
   if (e.known(even)) return result;
   const auto is_fixed = [&](const Axis& axis) { return e.decidable(axis.extent); };

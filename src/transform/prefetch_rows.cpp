@@ -14,6 +14,8 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kLongRow = 4096;  // Loops known to be shorter are the tails of tiles.
+constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kScatteredAhead = 4;  // Rows, which are too short for one to cover the latency of memory.
 
 // The passes that take most of a row's time: those with maths functions, if any has.
 Ops busy_passes(const Ops& passes) {
@@ -26,7 +28,7 @@ Ops busy_passes(const Ops& passes) {
 
 class RowPrefetcher : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  RowPrefetcher(const Function& function, const Target& target) : Rewriter(function), target_(target) {}
 
  private:
   struct Stream {
@@ -53,18 +55,36 @@ class RowPrefetcher : public Rewriter {
     if (is_parallel_loop(rows) && wants_lanes(rows, kSmallExtent)) return;
     const Ops loops = row_loops(old_function, rows);
     if (loops.size() > 1) return fetch(rows, loops[0], busy_passes(loops));
-    // The hardware's prefetcher starts afresh in each row of a triangle.
+    // The hardware's prefetcher starts afresh in each row of a triangle, and in each that lies far from the last.
     for (Op* op : rows->body().ops) {
       const auto straight = [](const Op* inner) { return inner->regions.empty(); };
-      if (is_parallel_loop(op) && depends_on(op->operands[0], rows->body().args[0]) &&
-          op->operands[0]->range.high > kLongRow && std::ranges::all_of(op->body().ops, straight)) {
-        fetch(rows, op, {op});
+      if (!is_parallel_loop(op) || !std::ranges::all_of(op->body().ops, straight)) continue;
+      if (depends_on(op->operands[0], rows->body().args[0])) {
+        if (op->operands[0]->range.high > kLongRow) fetch(rows, op, {op});
+      } else if (reads_scattered_rows(rows, op)) {
+        fetch(rows, op, {op}, kScatteredAhead);
       }
     }
   }
 
+  // Whether a loop reads short rows of an argument, with gaps between them, over more memory than the cache keeps.
+  bool reads_scattered_rows(const Op* rows, const Op* reader) {
+    if (!reader->operands[0]->invariant() || !rows->operands[0]->invariant() || is_small(reader->operands[0]))
+      return false;
+    const analysis::Varying varying(reader);
+    return std::ranges::any_of(reader->body().ops, [&](const Op* op) {
+      if (!op->is(Kind::Load) || !array_of(op)->is(Kind::Param) || varying.stride(offset_of(op)) != 1) return false;
+      Op* stride = stride_along(*this, offset_of(op), rows->body().args[0]);
+      if (!stride) return false;
+      Op* apart = b.mul(stride, bytes_of(op->dtype()));
+      Op* length = b.mul(map(reader->operands[0]), bytes_of(op->dtype()));
+      return holds(b, b.both(b.both(b.le(length, b.index(kPageBytes)), b.le(b.mul(length, 2), apart)),
+                             b.lt(b.index(target_.l3_bytes / 2), b.mul(apart, map(rows->operands[0])))));
+    });
+  }
+
   // Has each pass fetch an equal share of what `reader` will read in the next row.
-  void fetch(const Op* rows, const Op* reader, const Ops& passes) {
+  void fetch(const Op* rows, const Op* reader, const Ops& passes, int64_t modelled = 1) {
     const analysis::Varying varying(reader);
     std::optional<int64_t> rows_ahead;
     for (const Op* op : reader->body().ops) {
@@ -79,7 +99,7 @@ class RowPrefetcher : public Rewriter {
           std::ranges::all_of(linear_form(offset_of(op)).terms, computed_outside)) {
         if (!rows_ahead) {
           rows_ahead =
-              choose(b, reader, "prefetch_rows", 1, {0, 2}, "memory would be idle between rows", Rounding::Same);
+              choose(b, reader, "prefetch_rows", modelled, {0, 1, 2, 4, 8}, "memory would be idle between rows", Rounding::Same);
         }
         if (*rows_ahead == 0) return;
         const int64_t count = std::ssize(passes);
@@ -91,11 +111,12 @@ class RowPrefetcher : public Rewriter {
     }
   }
 
+  const Target& target_;
   std::unordered_map<const Op*, std::vector<Stream>> streams_;  // By the loop that fetches them.
 };
 
 }  // namespace
 
-Function prefetch_rows(const Function& function, const Target& /*target*/) { return RowPrefetcher(function).run(); }
+Function prefetch_rows(const Function& function, const Target& target) { return RowPrefetcher(function, target).run(); }
 
 }  // namespace tilery::transform
