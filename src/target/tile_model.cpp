@@ -119,8 +119,7 @@ Size dot_tile_side(const Target& target, int64_t other_side, int64_t most) {
           fmt::format("{} sums fit in {} registers beside their operands", side * other_side, target.vector_registers)};
 }
 
-Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows, bool streams) {
-  if (streams) return {16, {4, 8, 32}, "the prefetcher follows that many rows of the right operand"};
+Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows) {
   constexpr int64_t kUnit = 64;
   const int64_t strip = std::max<int64_t>(rows * unit.rows, 6) * bytes_of(unit.left);
   const int64_t depth = std::max(target.l1_bytes / 4 / strip / kUnit, int64_t{2}) * kUnit;
@@ -128,6 +127,12 @@ Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows, bool
           {depth / 2 / kUnit * kUnit, depth * 3 / 2 / kUnit * kUnit, depth * 2},
           fmt::format("a strip of the left operand fills a quarter of the {} KiB first-level cache",
                       target.l1_bytes >> 10)};
+}
+
+Size streamed_slab_depth(int64_t rows, bool share_sets) {
+  const std::vector<int64_t> others = {4, 8, 16, 32, 64, 128};
+  if (rows == 1 && share_sets) return {8, others, "more rows of the right operand would not fit one set of the cache"};
+  return {rows == 1 ? 32 : 64, others, "the prefetcher follows that many rows of the right operand"};
 }
 
 Size panel_kib(const Target& target) {

@@ -55,8 +55,10 @@ Size dot_tile_side(const Target& target, int64_t other_side, int64_t most);
 
 // Caches.
 
-// The terms that a tile sums at a time. `streams` says that the right operand is read in place, a row apart per term.
-Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows, bool streams);
+// The terms that a tile sums at a time.
+Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows);
+// The same where the right operand is read in place, a long row apart per term. Rows may be whole pages apart.
+Size streamed_slab_depth(int64_t rows, bool share_sets);
 // The KiB of the right operand that are packed at a time.
 Size panel_kib(const Target& target);
 // The KiB of temporaries in one block of rows of a chain of products.

@@ -98,8 +98,8 @@ class RowPrefetcher : public Rewriter {
       if (stride && !is_constant(stride, 0) &&
           std::ranges::all_of(linear_form(offset_of(op)).terms, computed_outside)) {
         if (!rows_ahead) {
-          rows_ahead =
-              choose(b, reader, "prefetch_rows", modelled, {0, 1, 2, 4, 8}, "memory would be idle between rows", Rounding::Same);
+          rows_ahead = choose(b, reader, "prefetch_rows", modelled, {0, 1, 2, 4, 8},
+                              "memory would be idle between rows", Rounding::Same);
         }
         if (*rows_ahead == 0) return;
         const int64_t count = std::ssize(passes);

@@ -143,6 +143,8 @@ class Vectoriser : public Rewriter {
       overlapped.value /= std::max<int64_t>(1, loop.op->attrs.count * widest_element(loop.op) / target_.vector_bytes);
       if (overlapped.value > vectors.value) vectors = overlapped;
     }
+    // With more, unaligned loads can halve the rate of the streaming stores behind them.
+    if (loop.op->flag(kStreaming) && vectors.value > 4) vectors = {.value = 4, .reason = "memory sets the pace"};
     // Four vectors share one branch on a gather's check. That pays only with AVX-512 and keys of 32 bits.
     const auto is_check = [](const Op* op) { return op->is(Kind::Check); };
     if (cost <= 28 && target_.vector_bytes == 64 && loop.op->attrs.count == 16 && any_op(loop.op->body(), is_check))

@@ -87,7 +87,7 @@ TEST(TileModel, SumsHideTheLatencyOfTheMultiplier) {
 TEST(TileModel, StripsAndPanelsFitTheirCaches) {
   each_case([](const Target& target, const Multiplier& unit) {
     const Tile tile = tile_for(target, unit);
-    const Size slab = slab_depth(target, unit, tile.rows, false);
+    const Size slab = slab_depth(target, unit, tile.rows);
     EXPECT_LE(tile.rows * unit.rows * slab.value * bytes_of(unit.left), target.l1_bytes / 2);
     EXPECT_LE(tile.vectors * unit.lanes * slab.value * bytes_of(unit.right), panel_kib(target).value << 10);
     EXPECT_LT(panel_kib(target).value << 10, target.l2_bytes);

@@ -132,14 +132,20 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   // Only in the briefest tiles does keeping rows within the edge take long enough to be worth a variant.
   whole_strips = is_small(product.most_depth) && holds(b, b.eq(b.mod(product.rows, rows), b.index(0)));
   whole_panels = is_multiple(b, product.columns, panel());
-  // Before AVX-512, masked stores are slow.
+  // Before AVX-512, masked stores are slow. Short slabs pass over the sums so often that threads would take each
+  // other's cache lines.
   const auto result = product.plain_result(Ops(product.batch.size(), b.index(0)));
-  sums_in_result = result && result->array->dtype() == unit.sum && (whole_panels || target.smallest_masked_bytes == 1);
+  sums_in_result =
+      !streams && result && result->array->dtype() == unit.sum && (whole_panels || target.smallest_masked_bytes == 1);
   narrow_tiles = !whole_panels && (right == Packing::None ||
                                    (vectors > 1 && at_most(b, product.most_columns, kPanelsThatHideAnEdge * panel())));
 
+  const bool share_sets =
+      streams && is_multiple(b, product.layout(Side::Right)->depth_stride, 4096 / bytes_of(unit.right));
   const int64_t longest_slab =
-      choose(b, about, "slab_depth", model::slab_depth(target, unit, rows, streams), Rounding::MayDiffer);
+      choose(b, about, "slab_depth",
+             streams ? model::streamed_slab_depth(rows, share_sets) : model::slab_depth(target, unit, rows),
+             Rounding::MayDiffer);
   // Slabs are even, and whole vectors long.
   const int64_t grain = std::min<int64_t>(longest_slab, int64_t{unit.lanes} * unit.depth);
   Op* slabs = b.max(b.ceil_div(product.most_depth, longest_slab), b.index(1));
