@@ -223,7 +223,9 @@ class FusionPlanner {
     if (op->type.form != Form::Tensor) return "it is written to, or each of its elements must be checked";
     if (const char* cost = cost_of_inlining(op, sites)) return cost;
     if (!right_sides_.contains(op) && safe_to_inline(op, sites)) return nullptr;
-    for (const Site& site : sites) overwritten_parts_[site.root].insert(op);
+    // A part that several statements want would keep its temporary anyway.
+    if (!sites.empty() && std::ranges::all_of(sites, [&](const Site& site) { return site.root == sites[0].root; }))
+      overwritten_parts_[sites[0].root].insert(op);
     return "what it reads may be overwritten before it is used";
   }
 
