@@ -88,7 +88,7 @@ class Backend:
 
     def kernel(self, function, **options):
         """A callable that takes and gives NumPy arrays."""
-        key = function, *options.items()
+        key = function, *((name, str(value) if isinstance(value, dict) else value) for name, value in options.items())
         if key not in self._kernels:
             if self.name != "cuda":
                 self._kernels[key] = ty.kernel(function, target=self.name, **options)

@@ -28,7 +28,15 @@ bool can_fail(const Op& launch) {
   return ir::any_op(launch.body(), [](const Op* op) { return op->is(Kind::Check); });
 }
 
+ir::Ops views_of(const Op& launch) {
+  ir::Ops views;
+  std::ranges::copy_if(launch.body().ops, std::back_inserter(views),
+                       [](const Op* op) { return op->is(Kind::Describe); });
+  return views;
+}
+
 SharedLayout::SharedLayout(const Op& launch) {
+  if (!views_of(launch).empty()) alignment = 1024;  // The swizzle of tiles repeats every eight lines.
   std::vector<const Op*> live;
   bool quiet = false;  // No thread is still using shared memory.
   const auto end_of = [&](const Op* array) {
@@ -39,7 +47,7 @@ SharedLayout::SharedLayout(const Op& launch) {
     if (op->has(ir::kReads | ir::kWrites) && is_alloc_in(*op->operands[0], ir::Space::Shared)) quiet = false;
     if (op->is(Kind::Free) && quiet) std::erase(live, op->operands[0]);
     if (!is_alloc_in(*op, ir::Space::Shared)) return;
-    offsets[op] = live.empty() ? 0 : (end_of(live.back()) + kAlignment - 1) / kAlignment * kAlignment;
+    offsets[op] = live.empty() ? 0 : (end_of(live.back()) + alignment - 1) / alignment * alignment;
     live.push_back(op);
     bytes = std::max(bytes, end_of(op));
   });

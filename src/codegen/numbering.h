@@ -24,17 +24,18 @@ inline bool is_alloc_in(const ir::Op& op, ir::Space space) { return op.is(ir::Ki
 int64_t fixed_elements(const ir::Op& alloc);
 
 bool can_fail(const ir::Op& launch);
+ir::Ops views_of(const ir::Op& launch);  // Its Describes.
 
 // A Launch's Shared Allocs, laid end to end in one block of memory. One that is freed straight after a Barrier at
 // the Launch's top level leaves its room to later ones.
 struct SharedLayout {
-  static constexpr int64_t kAlignment = 128;
   static constexpr int64_t kStaticLimit = 48 << 10;  // CUDA gives more only at launch.
 
   explicit SharedLayout(const ir::Op& launch);
   bool is_dynamic() const { return bytes > kStaticLimit; }
 
   std::unordered_map<const ir::Op*, int64_t> offsets;
+  int64_t alignment = 128;
   int64_t bytes = 0;
 };
 

@@ -89,7 +89,8 @@ Explanation explain(const ir::Function& traced, const Target& target) {
   std::vector<Remark> launches;
   add_launches(lane_stage, target, launches);
   std::ranges::move(distinct(launches), std::back_inserter(explanation.remarks));
-  explanation.uses_tensor_cores = any_op(lane_stage.body(), [](const Op* op) { return op->is(Kind::MatrixFma); });
+  explanation.uses_tensor_cores =
+      any_op(lane_stage.body(), [](const Op* op) { return op->is(Kind::MatrixFma) || op->is(Kind::GroupFma); });
   return explanation;
 }
 

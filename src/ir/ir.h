@@ -93,9 +93,12 @@ enum Flag : uint16_t {
   kAligned = 32,      // Param: element zero is aligned to 16 bytes. LoadLanes, StoreLanes: the access is aligned to its
                       // size, or to 16 bytes on a device and 64 on a CPU if it is larger.
   kStreaming = 64,    // StoreLanes: bypasses the cache. Needs kAligned.
-  kApproximate = 128,  // Div, Sqrt or a library function: the result is only kept in 16 bits.
-  kLikely = 256,       // If: its second region seldom runs.
-  kOneThread = 2048,   // Update, with kAtomic: the iterations that share an element all run on one thread.
+  kApproximate = 128,   // Div, Sqrt or a library function: the result is only kept in 16 bits.
+  kLikely = 256,        // If: its second region seldom runs.
+  kStillRunning = 512,  // AwaitProducts: the Var's own batch is among those left, so it may not be read yet.
+  kStreamed = 1024,     // From inline_rows. For: a loop over the batch or the rows. Contract: the last product. Both
+                        // products then have their left operand's place as their `axis`.
+  kOneThread = 2048,    // Update, with kAtomic: the iterations that share an element all run on one thread.
 
   // What the user's schedule has settled, and automatic choices must respect.
   kScheduled = 1 << 12,  // For, Tile: its nest keeps its shape. Alloc: it keeps its memory and layout.

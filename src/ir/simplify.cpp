@@ -146,6 +146,8 @@ Op* simplify_real(Builder& b, Kind kind, Type type, Op* x, Op* y) {
     case Kind::Add: return is_real(y, -0.0) ? x : nullptr;
     case Kind::Sub: return is_real(y, 0.0) ? x : nullptr;
     case Kind::Mul: return is_real(y, 1) ? x : nullptr;
+    case Kind::Min: return is_real(y, INFINITY) ? x : nullptr;
+    case Kind::Max: return is_real(y, -INFINITY) ? x : nullptr;
     case Kind::Neg: return x->is(Kind::Neg) ? x->operands[0] : nullptr;
     case Kind::Div: {
       // The reciprocal of a power of two is exact.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 #include <climits>
 
 #include "runtime/call.h"
@@ -57,9 +58,14 @@ class CudaCall final : public Call {
                                                          groups, INT_MAX));
     }
     const DeviceKernel& description = interface_.kernels[kernel];
-    const size_t count = description.parameters.size();
+    size_t count = description.parameters.size();
     std::array<void*, kMostParameters> pointers;  // NOLINT(*-member-init)
     for (size_t i = 0; i < count; ++i) pointers[i] = const_cast<int64_t*>(parameters + i);
+    std::vector<TensorMap> maps(description.views.size());
+    for (size_t i = 0; i < maps.size(); ++i) {
+      describe(description.views[i], parameters, maps[i]);
+      pointers[count++] = &maps[i];
+    }
     if (description.can_fail) {
       if (!record_.on_device) choose_record();
       pointers[count] = static_cast<void*>(&record_.on_device);
@@ -68,6 +74,28 @@ class CudaCall final : public Call {
     device_.check(api_.LaunchKernel(loaded_.functions[kernel], groups, 1, 1, description.threads, 1, 1,
                                     description.dynamic_shared_bytes, stream_, pointers.data(), nullptr),
                   "launch a kernel");
+  }
+
+  void describe(const DeviceKernel::View& view, const int64_t* parameters, TensorMap& map) const {
+    constexpr int kUint16 = 1;
+    constexpr int kSwizzle128 = 3;
+    constexpr int kPromoteTo128 = 2;
+    constexpr int64_t kBytes = 2;
+    constexpr std::array<unsigned, 5> kSteps{1, 1, 1, 1, 1};
+    const auto operand = [&](size_t n) {
+      const auto [parameter, constant] = view.operands[n];
+      return parameter < 0 ? constant : parameters[parameter];
+    };
+    const size_t rank = view.operands.size() / 2;
+    std::array<uint64_t, kSteps.size()> extents{};
+    std::array<uint64_t, kSteps.size()> strides{};
+    for (size_t axis = 0; axis < rank; ++axis) extents[axis] = operand(2 + axis);
+    for (size_t axis = 0; axis + 1 < rank; ++axis) strides[axis] = kBytes * operand(2 + rank + axis);
+    const std::array<unsigned, kSteps.size()> box{64, static_cast<unsigned>(view.lines), 1, 1, 1};
+    void* first = std::bit_cast<char*>(operand(0)) + kBytes * operand(1);
+    device_.check(api_.TensorMapEncodeTiled(&map, kUint16, rank, first, extents.data(), strides.data(), box.data(),
+                                            kSteps.data(), 0, kSwizzle128, kPromoteTo128, 0),
+                  "describe an array to the copy engine");
   }
 
   void read(void* to, const void* from, int64_t bytes) override {

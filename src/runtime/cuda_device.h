@@ -21,6 +21,10 @@ struct alignas(8) PoolProperties {  // CUmemPoolProps
   char unused[72] = {};
 };
 
+struct alignas(128) TensorMap {  // CUtensorMap
+  uint64_t words[16];
+};
+
 // Each returns a CUresult.
 struct Api {
   void* library;
@@ -56,6 +60,9 @@ struct Api {
   TILERY_IMPORT(MemcpyDtoDAsync, "_v2", void* to, const void* from, size_t bytes, Stream stream);
   TILERY_IMPORT(MemsetD8Async, "", void* to, unsigned char value, size_t bytes, Stream stream);
   TILERY_IMPORT(StreamCreate, "", Stream* stream, unsigned flags);
+  TILERY_IMPORT(TensorMapEncodeTiled, "", TensorMap* map, int type, unsigned rank, void* address,
+                const uint64_t* extents, const uint64_t* strides, const unsigned* box, const unsigned* steps,
+                int interleave, int swizzle, int promotion, int fill);
 #undef TILERY_IMPORT
 };
 

@@ -18,14 +18,24 @@ struct CheckInfo {
 };
 
 // A device kernel's parameters, in order: for CUDA, each is an 8-byte pointer or long long; for OpenCL, an address is
-// two (a buffer, and a long offset into it in bytes) and a number is a long. If it can fail, the address of a zeroed
-// TyFailure in device memory follows, which TyRuntime::launch adds.
+// two (a buffer, and a long offset into it in bytes) and a number is a long. TyRuntime::launch adds a CUtensorMap
+// for each view and then, if the kernel can fail, the address of a zeroed TyFailure in device memory.
 struct DeviceKernel {
   enum class Parameter : uint8_t { Number, Address };
+  // What the copy engine reads, of 16-bit elements.
+  struct View {
+    struct Operand {
+      int parameter;  // Negative for a constant.
+      int64_t constant;
+    };
+    std::vector<Operand> operands;  // Those of a Describe.
+    int lines;
+  };
   std::string symbol;
   int threads = 1;
   int64_t dynamic_shared_bytes = 0;
   std::vector<Parameter> parameters;
+  std::vector<View> views;
   bool can_fail = false;
 };
 

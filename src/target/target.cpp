@@ -77,7 +77,8 @@ Target cuda_target(std::string_view architecture, int multiprocessors, int64_t s
           .warp = 32,
           .max_group = 1024,
           .shared_bytes = shared_bytes,
-          .has_tensor_cores = std::stoi(std::string(architecture.substr(3))) >= 80};
+          .has_tensor_cores = std::stoi(std::string(architecture.substr(3))) >= 80,
+          .has_warpgroups = architecture == "sm_90a"};
 }
 
 bool host_can_run(const Target& target) { return level_of(target.architecture) <= host_level(); }

@@ -35,6 +35,7 @@ struct Target {
   int max_group = 256;
   int64_t shared_bytes = 32 << 10;
   bool has_tensor_cores = false;
+  bool has_warpgroups = false;  // Hopper's asynchronous products, and its engine that copies tiles.
   bool has_float64 = true;
 
   bool is_device() const { return backend != Backend::Cpu; }

@@ -207,16 +207,10 @@ class RowBlocker : public Rewriter {
   // The block's live columns and at least one more on either side, in whole units.
   Window live_window(int64_t unit) {
     Op* columns = map(plan_->mask->columns);
-    Op* low = b.index(0);
-    Op* high = columns;
-    for (const HalfPlane& plane : plan_->mask->live) {
-      Op* row = plane.per_row > 0 ? b.add(b.add(rows_.first, rows_.count), -1) : rows_.first;
-      Op* reach = b.floor_div(b.add(map(plane.rest), b.mul(row, plane.per_row)), std::abs(plane.per_column));
-      if (plane.per_column > 0) low = b.max(low, b.add(b.mul(reach, -1), -1));
-      if (plane.per_column < 0) high = b.min(high, b.add(reach, 2));
-    }
-    low = b.mul(b.floor_div(b.max(b.min(low, b.add(columns, -1)), b.index(0)), unit), unit);
-    high = b.min(b.mul(b.ceil_div(b.max(high, b.add(low, 1)), unit), unit), columns);
+    Op* last_row = b.add(b.add(rows_.first, rows_.count), -1);
+    const ColumnRange live = columns_within(*this, plan_->mask->live, InRows::Some, rows_.first, last_row, columns);
+    Op* low = b.mul(b.floor_div(b.max(b.add(b.min(live.low, columns), -1), b.index(0)), unit), unit);
+    Op* high = b.min(b.mul(b.ceil_div(b.add(b.max(live.high, low), 1), unit), unit), columns);
     return {low, b.sub(high, low)};
   }
 

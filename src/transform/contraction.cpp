@@ -119,17 +119,43 @@ void ContractionNest::fetch_ahead(Side side, Op* outer, Op* terms) const {
 }
 
 // Each load votes for the index with the shorter constant stride.
-Grain ContractionNest::grain(Side side) const {
-  const Op* k = contract_->body().args[0];
-  const Op* outer = old_index(side);
+Grain grain_of(Rewriter& rewriter, const Ops& loads, const Op* outer, const Op* depth) {
   const auto step = [&](const Op* load, const Op* index) {
-    const Op* stride = index ? stride_along(rewriter_, offset_of(load), index) : nullptr;
+    const Op* stride = index ? stride_along(rewriter, offset_of(load), index) : nullptr;
     return stride && stride->is(Kind::Const) ? std::abs(stride->attrs.bits) : INT64_MAX;
   };
   int for_depth = 0;
-  for (const Op* load : moving_loads(side))
-    for_depth += step(load, k) < step(load, outer) ? 1 : step(load, k) > step(load, outer) ? -1 : 0;
+  for (const Op* load : loads)
+    for_depth += step(load, depth) < step(load, outer) ? 1 : step(load, depth) > step(load, outer) ? -1 : 0;
   return for_depth > 0 ? Grain::Depth : for_depth < 0 ? Grain::Outer : Grain::Neither;
+}
+
+std::pair<Op*, Op*> place_in_bands(Builder& b, Op* n, Op* down, Op* across, int64_t band) {
+  // No number reaches the bound, which only keeps the division as narrow as the numbers.
+  Op* per_band = b.max(b.min(b.mul(across, band), b.index(std::min(n->range.high, INT64_MAX - 1) + 1)), b.index(1));
+  Op* first = b.mul(b.floor_div(n, per_band), band);
+  Op* within = b.mod(n, per_band);
+  Op* height = b.max(b.min(b.sub(down, first), b.index(band)), b.index(1));
+  return {b.add(first, b.mod(within, height)), b.floor_div(within, height)};
+}
+
+Grain ContractionNest::grain(Side side) const {
+  return grain_of(rewriter_, moving_loads(side), old_index(side), contract_->body().args[0]);
+}
+
+Factor ContractionNest::factor(Side side) const {
+  const bool is_left = side == Side::Left;
+  Factor factor{.value = old_factor(side), .extents = batch, .grain = grain(side)};
+  for (size_t level = 0; level < batch.size(); ++level) factor.indices.push_back(nest_.loops[level]->body().args[0]);
+  factor.indices.push_back(nest_.loops[batch.size() + (is_left ? 0 : 1)]->body().args[0]);
+  factor.indices.push_back(contract_->body().args[0]);
+  factor.extents.insert(factor.extents.end(), {is_left ? rows : columns, depth});
+  factor.element = [this, is_left](const Ops& at) {
+    const Ops matrix(at.begin(), at.end() - 2);
+    Op* outer = at[matrix.size()];
+    return is_left ? left(matrix, outer, at.back()) : right(matrix, at.back(), outer);
+  };
+  return factor;
 }
 
 DType ContractionNest::narrowest_type(Side side) const {
@@ -227,7 +253,7 @@ class ContractionLowering : public Rewriter {
       if (!lower_on_vector_registers(*this, *product, target_)) return copy(old);
     } else if (!reached_by_host(old) || product->can_fail()) {
       return copy(old);
-    } else if (!lower_on_tensor_cores(*this, *product, target_)) {
+    } else if (!lower_on_warpgroups(*this, *product, target_) && !lower_on_tensor_cores(*this, *product, target_)) {
       lower_on_shared_memory(*this, *product, target_);
     }
     return nullptr;

@@ -21,6 +21,21 @@ struct ProductLoops {
 };
 std::optional<ProductLoops> find_product(ir::Op* loop);
 
+// An operand of a product, as a function of the batch, a row or column, and a term.
+struct Factor {
+  const ir::Op* value;  // This and the indices are of the old function.
+  ir::Ops indices;
+  ir::Ops extents;
+  Grain grain;
+  std::function<ir::Op*(const ir::Ops& indices)> element;
+};
+
+// Which of two indices an old value's loads run along, by a vote. `outer` may be null.
+Grain grain_of(ir::Rewriter& rewriter, const ir::Ops& loads, const ir::Op* outer, const ir::Op* depth);
+
+// The row and column of a grid's nth tile, going down a band of rows before going across it.
+std::pair<ir::Op*, ir::Op*> place_in_bands(ir::Builder& b, ir::Op* n, ir::Op* down, ir::Op* across, int64_t band);
+
 // For each batch index, row i and column j: finish(sum over k of left(i, k) * right(k, j)). Operands and the epilogue
 // are arbitrary scalar code. All values here belong to the rewriter's new function, the builder stands where the nest
 // did, and every index passed in must be in range. `depth` may be zero; the other extents are positive.
@@ -33,6 +48,8 @@ class ContractionNest {
   ir::Op* left(const ir::Ops& batch_index, ir::Op* i, ir::Op* k) const;
   ir::Op* right(const ir::Ops& batch_index, ir::Op* k, ir::Op* j) const;
   void finish(const ir::Ops& batch_index, ir::Op* i, ir::Op* j, ir::Op* sum) const;
+
+  Factor factor(Side side) const;
 
   // Right after left() or right(): prefetches what that would read so many rows or columns, and terms, further on.
   void fetch_ahead(Side side, ir::Op* outer, ir::Op* terms) const;
@@ -93,7 +110,7 @@ class ContractionNest {
 // Keeps a tile of sums in vector registers. Returns false, having built nothing, if plain reductions are as good.
 bool lower_on_vector_registers(ir::Rewriter& rewriter, const ContractionNest& product, const Target& target);
 
-// The next two build a Launch, for a nest that the host reaches and that cannot fail. Later scheduling passes leave a
+// The rest build a Launch, for a nest that the host reaches and that cannot fail. Later scheduling passes leave a
 // Launch as it is; they still lower its Update, FloorDiv and Mod operations and vectorise its Lanes loops.
 
 // Stages operands in shared memory and keeps a tile of sums in each thread's registers.
@@ -101,5 +118,7 @@ void lower_on_shared_memory(ir::Rewriter& rewriter, const ContractionNest& produ
 
 // Returns false, having built nothing, if the product does not suit the target's tensor cores.
 bool lower_on_tensor_cores(ir::Rewriter& rewriter, const ContractionNest& product, const Target& target);
+// The same with Hopper's warpgroups.
+bool lower_on_warpgroups(ir::Rewriter& rewriter, const ContractionNest& product, const Target& target);
 
 }  // namespace tilery::transform

@@ -50,6 +50,10 @@ bool is_shared_out(Op* op) {
 
 }  // namespace
 
+int64_t shared_for_arrays(const Target& target) {
+  return std::min<int64_t>(target.shared_bytes, 96 << 10) - kSharedForReductions;
+}
+
 void DeviceKernel::survey(const Ops& statements, bool repeated) {
   for (Op* op : statements) {
     if (is_shared_out(op) || is_memory_access(op)) statements_.push_back({op, repeated});
@@ -177,9 +181,7 @@ void DeviceKernel::plan_team(const Ops& statements) {
 }
 
 bool DeviceKernel::fits(const Op* array, bool per_thread) const {
-  const int64_t room = per_thread
-                           ? kLargestPrivateBytes
-                           : std::min<int64_t>(target_.shared_bytes, 96 << 10) - kSharedForReductions - shared_bytes_;
+  const int64_t room = per_thread ? kLargestPrivateBytes : shared_for_arrays(target_) - shared_bytes_;
   return array->operands[0]->range.high <= room / bytes_of(array->dtype());
 }
 

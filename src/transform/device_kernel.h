@@ -14,6 +14,9 @@ namespace tilery::transform {
 // The most elements of a row that one thread keeps in registers.
 inline constexpr int64_t kRowElementsPerThread = 32;
 
+// The bytes of shared memory that a team's arrays may take in all.
+int64_t shared_for_arrays(const Target& target);
+
 // Gives each thread of a team the combination of all their values.
 ir::Op* reduce_across_team(ir::Builder& b, const Target& target, ir::Kind combiner, ir::Op* value, ir::Op* member,
                            int team);

@@ -224,7 +224,8 @@ bool is_multiple(Builder& b, Op* index, int64_t of) {
   if (index->range.multiple % of == 0) return true;
   if (index->invariant()) return b.decide(b.eq(b.mod(index, of), b.index(0)));
   const auto multiple = [&](Op* operand) { return is_multiple(b, operand, of); };
-  if (index->is(Kind::Add) || index->is(Kind::Sub)) return std::ranges::all_of(index->operands, multiple);
+  if (index->is(Kind::Add) || index->is(Kind::Sub) || index->is(Kind::Min) || index->is(Kind::Max))
+    return std::ranges::all_of(index->operands, multiple);
   return index->is(Kind::Mul) && std::ranges::any_of(index->operands, multiple);
 }
 

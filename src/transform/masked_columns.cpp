@@ -19,6 +19,7 @@ struct Sweep {
 
   const Block& body() const { return op->body(); }
   Op* index() const { return body().args[0]; }
+  RowAndColumn place() const { return {statement->row().args[0], index(), &statement->root()->body()}; }
 };
 
 std::vector<Sweep> sweeps_of(const RowChain& chain) {
@@ -34,38 +35,6 @@ std::vector<Sweep> sweeps_of(const RowChain& chain) {
     return !sweep.op->operands[0]->invariant() || is_small(sweep.op->operands[0]);
   });
   return sweeps;
-}
-
-void add_half_plane(const Sweep& sweep, const Linear& sum, std::vector<HalfPlane>& planes) {
-  // Within these, the bounds of a window cannot overflow.
-  constexpr int64_t kLargestFactor = 1 << 16;
-  constexpr int64_t kLargestValue = int64_t{1} << 40;
-  const auto within = [](int64_t value, int64_t limit) { return -limit < value && value < limit; };
-  const Op* row = sweep.statement->row().args[0];
-  const HalfPlane plane{sum.factor_of(row), sum.factor_of(sweep.index()), sum.without(row).without(sweep.index())};
-  const bool modest = within(sum.constant, kLargestValue) && std::ranges::all_of(sum.terms, [&](const auto& term) {
-                        return within(term.factor, kLargestFactor) && within(term.atom->range.low, kLargestValue) &&
-                               within(term.atom->range.high, kLargestValue);
-                      });
-  const auto varies = [&](const Linear::Term& term) { return inside(term.atom, sweep.statement->root()->body()); };
-  if (modest && plane.per_column != 0 && std::ranges::none_of(plane.rest.terms, varies)) planes.push_back(plane);
-}
-
-// Adds half-planes that hold wherever the condition has this value.
-void add_implied(const Sweep& sweep, const Op* condition, bool value, std::vector<HalfPlane>& planes, int depth = 0) {
-  constexpr int kDeepest = 4;
-  const Ops& operands = condition->operands;
-  if (depth > kDeepest) return;
-  if (condition->is(Kind::Not)) return add_implied(sweep, operands[0], !value, planes, depth + 1);
-  if (condition->is(value ? Kind::And : Kind::Or)) {
-    for (const Op* part : operands) add_implied(sweep, part, value, planes, depth + 1);
-  }
-  if ((!condition->is(Kind::Lt) && !condition->is(Kind::Le)) || operands[0]->dtype() != DType::Index) return;
-  Op* lower = operands[value ? 0 : 1];
-  Linear gap = linear_form(operands[value ? 1 : 0]);
-  gap.add({.constant = condition->is(Kind::Lt) == value ? -1 : 0});
-  if (!lower->is(Kind::Abs)) return add_half_plane(sweep, gap.add(linear_form(lower), -1), planes);
-  for (const int sign : {-1, 1}) add_half_plane(sweep, Linear(gap).add(linear_form(lower->operands[0]), sign), planes);
 }
 
 class Trimmer {
@@ -118,8 +87,7 @@ class Trimmer {
   Op* masked_value(const Sweep& sweep, const Op* op) const {
     if (!op->is(Kind::Select)) return nullptr;
     for (const bool value : {true, false}) {
-      std::vector<HalfPlane> planes;
-      add_implied(sweep, op->operands[0], value, planes);
+      const HalfPlanes planes = sweep.place().implied_by(op->operands[0], value);
       if (std::ranges::all_of(mask_.live,
                               [&](const HalfPlane& plane) { return std::ranges::count(planes, plane) > 0; }))
         return op->operands[value ? 2 : 1];
@@ -212,12 +180,11 @@ class Trimmer {
 
 std::optional<MaskedColumns> MaskedColumns::of(const Function& function, const RowChain& chain) {
   const std::vector<Sweep> sweeps = sweeps_of(chain);
-  std::vector<std::vector<HalfPlane>> tried;
+  std::vector<HalfPlanes> tried;
   for (const Sweep& sweep : sweeps) {
     for (const Op* op : sweep.body().ops) {
       for (const bool value : {true, false}) {
-        std::vector<HalfPlane> live;
-        if (op->is(Kind::Select)) add_implied(sweep, op->operands[0], value, live);
+        const HalfPlanes live = op->is(Kind::Select) ? sweep.place().implied_by(op->operands[0], value) : HalfPlanes{};
         if (live.empty() || tried.size() == kMostMasks || std::ranges::count(tried, live) > 0) continue;
         tried.push_back(live);
         if (auto found = Trimmer(function, chain, sweeps, {live, sweep.op->operands[0]}).run()) return found;

@@ -7,23 +7,16 @@
 
 #include <unordered_set>
 
+#include "transform/half_planes.h"
 #include "transform/row_chain.h"
 
 namespace tilery::transform {
-
-// per_row * row + per_column * column + rest >= 0
-struct HalfPlane {
-  int64_t per_row;
-  int64_t per_column;
-  ir::Linear rest;
-  bool operator==(const HalfPlane&) const = default;
-};
 
 struct MaskedColumns {
   // Empty unless some product gains.
   static std::optional<MaskedColumns> of(const ir::Function& function, const RowChain& chain);
 
-  std::vector<HalfPlane> live;  // The mask is false outside any of these.
+  HalfPlanes live;  // The mask is false outside any of these.
   ir::Op* columns;
   // For and Contract operations that need only run over the live columns and one more.
   std::unordered_set<const ir::Op*> trimmed;

@@ -26,33 +26,84 @@ void PartialResults::allocate(Op* count) {
   for (const DependentSum& sum : second_) {
     const Op* var = sum.accumulator.var;
     entries_[var] = entries_for(var);
-    if (sum.form == Dependence::Squares) deviations_[var] = {entries_for(var), entries_for(var)};
+    if (sum.form == Dependence::Squares) deviations_[var] = {entries_for(var), entries_for(var), entries_for(var)};
   }
   if (!second_.empty())
     remark(b, Verdict::Fused, loops_[1], "shares one pass over memory with the reduction that it depends on");
 }
 
-void PartialResults::reduce(const Op* loop, Op* offset, Op* length, Op* fresh, const std::function<void()>& run) {
-  std::vector<std::pair<Op*, Accumulator>> held;  // Entries, and the variables that gather what is new to them.
-  const auto hold = [&](Op* entries, Kind combiner) {
-    held.push_back({entries, {b.var_holding(b.constant(identity(combiner, entries->dtype()))), combiner}});
-    return held.back().second.var;
-  };
-  for (const auto& [var, combiner] : accumulators_of(loop)) sums_[var] = hold(entries_.at(var), combiner);
-  for (const DependentSum& sum : second_) {
-    if (loop == loops_[0] || sum.form == Dependence::Independent) continue;
-    const Op* var = sum.accumulator.var;
-    centres_[sum.comparison] = own_centre(sum, b.load(entries_.at(first_[sum.source].var), {offset}), length);
-    if (sum.form != Dependence::Squares) continue;
-    deviation_sums_[var] = hold(deviations_.at(var).sums, Kind::Add);
-    b.store(deviations_.at(var).counts, b.cast(length, var->dtype()), {offset});
-  }
-  run();
-  for (const auto& [entries, sum] : held) {
+Op* PartialResults::hold(Op* entries, Kind combiner) {
+  held_.push_back({entries, {b.var_holding(b.constant(identity(combiner, entries->dtype()))), combiner}});
+  return held_.back().second.var;
+}
+
+void PartialResults::store_held(Op* offset, Op* fresh) {
+  for (const auto& [entries, sum] : held_) {
     Op* added = b.load(sum.var);
     b.store(entries, b.select(fresh, added, b.apply(sum.combiner, {b.load(entries, {offset}), added})), {offset});
   }
-  sums_.clear(), deviation_sums_.clear(), centres_.clear();
+  held_.clear(), sums_.clear(), deviation_sums_.clear(), centres_.clear();
+}
+
+void PartialResults::centre_squares(const DependentSum& sum, Op* centre, Op* offset, Op* length) {
+  const Op* var = sum.accumulator.var;
+  centres_[sum.comparison] = centre;
+  deviation_sums_[var] = hold(deviations_.at(var).sums, Kind::Add);
+  b.store(deviations_.at(var).counts, b.cast(length, var->dtype()), {offset});
+  b.store(deviations_.at(var).centres, centre, {offset});
+}
+
+void PartialResults::reduce(const Op* loop, Op* offset, Op* length, Op* fresh, const std::function<void()>& run) {
+  for (const auto& [var, combiner] : accumulators_of(loop)) sums_[var] = hold(entries_.at(var), combiner);
+  for (const DependentSum& sum : second_) {
+    if (loop == loops_[0] || sum.form == Dependence::Independent) continue;
+    centres_[sum.comparison] = own_centre(sum, b.load(entries_.at(first_[sum.source].var), {offset}), length);
+    if (sum.form == Dependence::Squares) centre_squares(sum, centres_[sum.comparison], offset, length);
+  }
+  run();
+  store_held(offset, fresh);
+}
+
+void PartialResults::reduce_at_once(Op* offset, Op* first, Op* length) {
+  // Squares are taken around the mean of this share of the piece, which bounds their cancellation by as many roundings.
+  constexpr int64_t kShare = 16;
+  const auto run = [&](const Op* loop, Op* i) { rewriter_.inline_block(loop->body(), {b.add(first, i)}); };
+  if (!deviations_.empty()) {
+    for (const auto& [var, combiner] : first_) sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));
+    Op* few = b.ceil_div(length, kShare);
+    b.loop(few, Mode::Serial, [&](Op* i) { run(loops_[0], i); });
+    for (const DependentSum& sum : second_) {
+      if (sum.form == Dependence::Squares)
+        centre_squares(sum, own_centre(sum, b.load(sums_.at(first_[sum.source].var)), few), offset, length);
+    }
+  }
+  for (const Op* loop : loops_) {
+    for (const auto& [var, combiner] : accumulators_of(loop)) sums_[var] = hold(entries_.at(var), combiner);
+  }
+  b.loop(length, Mode::Serial, [&](Op* i) {
+    Ops before;
+    for (const Accumulator& sum : first_) before.push_back(b.load(sums_.at(sum.var)));
+    run(loops_[0], i);
+    for (const DependentSum& sum : second_) {
+      if (sum.form == Dependence::Exponentials || sum.form == Dependence::Position)
+        follow_extreme(sum, before[sum.source]);
+    }
+    run(loops_[1], i);
+  });
+  store_held(offset, b.boolean(true));
+}
+
+// Corrects what has been gathered for the extreme's change since `before`.
+void PartialResults::follow_extreme(const DependentSum& sum, Op* before) {
+  Op* centre = centres_[sum.comparison] = own_centre(sum, b.load(sums_.at(first_[sum.source].var)), nullptr);
+  Op* own = sums_.at(sum.accumulator.var);
+  b.store(own, against(sum, b.load(own), before, centre));
+}
+
+// What was gathered against the extreme `total`, as it would be against `centre`.
+Op* PartialResults::against(const DependentSum& sum, Op* own, Op* total, Op* centre) {
+  if (sum.form == Dependence::Exponentials) return b.mul(own, b.apply(Kind::Exp, {b.sub(total, centre)}));
+  return b.select(b.either(b.eq(total, centre), b.ne(total, total)), own, rewriter_.map(sum.term->operands[2]));
 }
 
 Op* PartialResults::own_centre(const DependentSum& sum, Op* total, Op* length) {
@@ -91,18 +142,20 @@ void PartialResults::combine(const Op* loop, Op* count, Op* stride, Op* offset) 
 Op* PartialResults::corrected(const DependentSum& sum, Op* entry) {
   Op* own = b.load(entries_.at(sum.accumulator.var), {entry});
   if (sum.form == Dependence::Independent) return own;
-  Op* total = b.load(entries_.at(first_[sum.source].var), {entry});
   Op* centre = rewriter_.map(sum.centre);
-  if (sum.form == Dependence::Exponentials) return b.mul(own, b.apply(Kind::Exp, {b.sub(total, centre)}));
-  if (sum.form == Dependence::Position)
-    return b.select(b.either(b.eq(total, centre), b.ne(total, total)), own, rewriter_.map(sum.term->operands[2]));
+  if (sum.form != Dependence::Squares)
+    return against(sum, own, b.load(entries_.at(first_[sum.source].var), {entry}), centre);
   // With d = x - c, the sum of (d + shift)^2 is exact for any c, so the rounding of a piece's mean does no harm.
-  const auto [sums, counts] = deviations_.at(sum.accumulator.var);
+  const auto [sums, counts, centres] = deviations_.at(sum.accumulator.var);
   Op* length = b.load(counts, {entry});
   Op* deviations = b.load(sums, {entry});
-  Op* shift = b.sub(own_centre(sum, total, length), centre);
+  Op* own_centre = b.load(centres, {entry});
+  Op* shift = b.sub(own_centre, centre);
   Op* squares = b.add(own, b.mul(shift, b.add(b.add(deviations, deviations), b.mul(length, shift))));
-  return b.select(b.eq(own, b.real(own->type, INFINITY)), own, squares);
+  // An overflow stays infinite. An infinite element, which shows in the deviations alone, gives NaN.
+  const auto is_infinite = [&](Op* x) { return b.eq(b.apply(Kind::Abs, {x}), b.real(x->type, INFINITY)); };
+  Op* overflowed = b.both(is_infinite(own), b.either(is_infinite(own_centre), b.invert(is_infinite(deviations))));
+  return b.select(overflowed, own, squares);
 }
 
 }  // namespace tilery::transform

@@ -18,6 +18,9 @@ class PartialResults {
   // Adds iterations of one of the loops, which `run` copies, to entry `offset`; `fresh` says that they are its first.
   // The entry stands for `length` iterations in all. The rewriter must pass each operation to rewrite() meanwhile.
   void reduce(const ir::Op* loop, ir::Op* offset, ir::Op* length, ir::Op* fresh, const std::function<void()>& run);
+  // Fills an entry in one serial sweep through both loops, for a thread whose piece would not stay in any cache. The
+  // piece is `length` iterations from `first` on.
+  void reduce_at_once(ir::Op* offset, ir::Op* first, ir::Op* length);
   // Empty if the operation needs only the usual copy.
   std::optional<ir::Op*> rewrite(ir::Op* old);
 
@@ -28,9 +31,15 @@ class PartialResults {
   struct Deviations {
     ir::Op* sums;
     ir::Op* counts;
+    ir::Op* centres;
   };
 
+  ir::Op* hold(ir::Op* entries, ir::Kind combiner);
+  void centre_squares(const DependentSum& sum, ir::Op* centre, ir::Op* offset, ir::Op* length);
+  void follow_extreme(const DependentSum& sum, ir::Op* before);
+  void store_held(ir::Op* offset, ir::Op* fresh);
   ir::Op* own_centre(const DependentSum& sum, ir::Op* total, ir::Op* length);
+  ir::Op* against(const DependentSum& sum, ir::Op* own, ir::Op* total, ir::Op* centre);
   ir::Op* corrected(const DependentSum& sum, ir::Op* entry);
 
   ir::Rewriter& rewriter_;
@@ -42,7 +51,8 @@ class PartialResults {
   std::unordered_map<const ir::Op*, Deviations> deviations_;  // By accumulator of squares.
 
   // Within a piece.
-  std::unordered_map<const ir::Op*, ir::Op*> sums_;            // By accumulator.
+  std::vector<std::pair<ir::Op*, Accumulator>> held_;  // Entries, and the variables that gather what is new to them.
+  std::unordered_map<const ir::Op*, ir::Op*> sums_;    // By accumulator.
   std::unordered_map<const ir::Op*, ir::Op*> deviation_sums_;  // Likewise.
   std::unordered_map<const ir::Op*, ir::Op*> centres_;         // By comparison.
 };

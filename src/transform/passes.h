@@ -59,8 +59,14 @@ Pass merge_nests;
 // exist whole. Blocks skip the columns that an affine mask rules out.
 Pass block_rows;
 
-// CPUs: statements that pass large temporaries to each other's neighbourhoods, and time loops of such statements, run
-// in overlapping tiles that stay in the cache.
+// Devices: a product of little depth and the row-wise statements after it become one nest, with no temporaries. Each
+// sweep along a row computes the product's elements again.
+//   for i { for j { s[i, j] = contract(k) ... } }; for i { for j { m[i] max= s[i, j] } }
+//   =>   for i { for j { m[i] max= contract(k) ... } }
+Pass inline_rows;
+
+// Statements that pass large temporaries to each other's neighbourhoods, and time loops of such statements, run in
+// overlapping tiles that stay in the cache, or in a device's shared memory.
 Pass tile_stencils;
 
 // Loops that accumulate at computed places, such as histograms. On a device, a Serial one becomes Parallel, with
@@ -78,6 +84,9 @@ Pass simplify_spaces;
 // Leaves no complex number: values, variables and temporaries become pairs of reals, arguments and outputs interleave
 // them, and a product of complex matrices becomes one of real matrices.
 Pass split_complex;
+
+// Devices: the nests that inline_rows has marked become Launches on warpgroups.
+Pass stream_rows;
 
 // Leaves no Contract: products of matrices are tiled for the target (contraction.h); the rest become reductions.
 Pass lower_contractions;
@@ -139,6 +148,9 @@ Pass stop_after_failure;
 
 // Runs each Lanes loop on vectors, with masks for its tail and for divergent control flow.
 Pass vectorise;
+
+// Devices: scalar loads that together fill an aligned vector become one load.
+Pass widen_loads;
 
 // Leaves no Update or parallel loop, and each Alloc is on the stack or is freed after its last use.
 Pass lower_memory;

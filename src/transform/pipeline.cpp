@@ -33,13 +33,15 @@ constexpr Step kSteps[] = {
     {"fuse", fuse},
     {"merge_nests", merge_nests},
     {"block_rows", block_rows, For::Cpus},
-    {"tile_stencils", tile_stencils, For::Cpus},
+    {"inline_rows", inline_rows, For::Devices},
+    {"tile_stencils", tile_stencils},
     {"share_accumulations", share_accumulations},  // np.add.at is now a loop like any other.
 
     {"exchange_buffers", exchange_buffers},
     {"grow_arrays", grow_arrays},
     {"pad_rows", pad_rows, For::Cpus},
     {"flatten", flatten},
+    {"stream_rows", stream_rows, For::Devices},
     {"simplify_spaces", simplify_spaces},  // Before unrolling: a short axis that merges needs no shuffles.
     {"split_complex", split_complex},      // After the spaces, for which an element is then one access.
     {"lower_contractions", lower_contractions},
@@ -62,6 +64,7 @@ constexpr Step kSteps[] = {
     {"sink_device_reads", sink_device_reads, For::Devices},
     {"stop_after_failure", stop_after_failure, For::Devices},
     {"vectorise", vectorise},
+    {"widen_loads", widen_loads, For::Devices},
 
     {"lower_memory", lower_memory},
     {"fuse_multiply_add", fuse_multiply_add},  // Updates are additions only now.

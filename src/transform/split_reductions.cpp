@@ -4,6 +4,7 @@
 
 #include "ir/choices.h"
 #include "ir/remarks.h"
+#include "transform/device_kernel.h"
 #include "transform/lane_choice.h"
 #include "transform/loops.h"
 #include "transform/partial_results.h"
@@ -124,25 +125,31 @@ class ReductionSplitter : public Rewriter {
   struct Banded {
     PartialResults partials;
     Op* height;
+    bool by_teams;  // A band is a piece of one result's own row, and a team of a device's threads takes it.
   };
 
   // A nest with lanes across its results, each of which is a long reduction: bands of rows are reduced apart, which
-  // gives more parallelism and reads memory in order.
+  // gives more parallelism and reads memory in order. On a device, so are pieces of rows that outgrow its registers.
   bool split_columns(Op* loop) {
     const Nest nest(loop);
     const Ops reductions = leading_reductions(nest.body());
     if (reductions.empty() || loop->flag(kScheduled) || !accumulators_of(loop).empty() ||
-        !std::ranges::all_of(nest.extents(), &Op::invariant) || !wants_lanes(nest.innermost(), kLanes))
+        !std::ranges::all_of(nest.extents(), &Op::invariant))
       return false;
+    const bool by_teams = !wants_lanes(nest.innermost(), kLanes);
+    if (by_teams && !target_.is_device()) return false;
     Op* results = b.product(map(nest.extents()));
     std::vector<Banded> passes;
     for (size_t next = 0; next < reductions.size(); next += passes.back().partials.loops().size()) {
-      Op* height = band_height(nest, reductions[next], results);
-      if (!height || !b.decide(b.lt(b.mul(height, 2), map(reductions[next]->operands[0])))) break;
       PartialResults partials(*this, old_function, reductions[next]);
+      Op* height = by_teams              ? piece_of_row(partials, results)
+                   : target_.is_device() ? device_band(partials, results)
+                                         : cpu_band(nest, reductions[next], results);
+      if (!height) break;
       const Op* last = partials.loops().back();
       if (std::ranges::count(reductions, last) == 0) break;
-      passes.push_back({std::move(partials), height});
+      passes.push_back({std::move(partials), height, by_teams});
+      if (by_teams) break;
     }
     totals_.clear();
     for (Banded& pass : passes) run_bands(nest, pass, results, &pass == &passes.back());
@@ -164,16 +171,25 @@ class ReductionSplitter : public Rewriter {
         reduce(pass.partials, reduction, b.add(b.mul(band, pitch), result), height_of(band), fresh, run);
       });
     };
-    if (target_.is_device()) {
+    const auto run_band = [&](const Ops& indices, Op* band) {
+      Op* first = b.mul(band, pass.height);
+      copy_result(nest, indices, {reductions[0]}, false, [&](const Op*, Op* result) {
+        Op* entry = b.add(b.mul(band, pitch), result);
+        if (pass.by_teams || reductions.size() == 1 || Nest(reductions[0]).loops.size() > 1) {
+          reduce_in_turn(pass.partials, entry, first, height_of(band));
+        } else {
+          reducing_ = &pass.partials;
+          pass.partials.reduce_at_once(entry, first, height_of(band));
+          reducing_ = nullptr;
+        }
+      });
+    };
+    if (pass.by_teams) {
+      b.loops(map(nest.extents()), Mode::Array,
+              [&](const Ops& indices) { b.loop(bands, Mode::Array, [&](Op* band) { run_band(indices, band); }); });
+    } else if (target_.is_device()) {
       b.loop(bands, Mode::Array, [&](Op* band) {
-        b.loops(map(nest.extents()), Mode::Array, [&](const Ops& indices) {
-          for (const Op* reduction : reductions) {
-            step(reduction, indices, band, b.boolean(true), [&] {
-              b.loop(height_of(band), Mode::Array,
-                     [&](Op* row) { inline_block(reduction->body(), {b.add(b.mul(band, pass.height), row)}); });
-            });
-          }
-        });
+        b.loops(map(nest.extents()), Mode::Array, [&](const Ops& indices) { run_band(indices, band); });
       });
     } else {
       sweep_bands(nest, pass, bands, step);
@@ -190,6 +206,14 @@ class ReductionSplitter : public Rewriter {
       });
     });
     for (const Op* reduction : reductions) totals_[reduction] = totals;
+  }
+
+  void reduce_in_turn(PartialResults& partials, Op* entry, Op* first, Op* length) {
+    for (const Op* reduction : partials.loops()) {
+      reduce(partials, reduction, entry, length, b.boolean(true), [&] {
+        b.loop(length, Mode::Array, [&](Op* row) { inline_block(reduction->body(), {b.add(first, row)}); });
+      });
+    }
   }
 
   // Adds the rows that `run` copies to one result's entry for a band.
@@ -278,25 +302,52 @@ class ReductionSplitter : public Rewriter {
     return stride && holds(b, b.le(map(nest.innermost()->operands[0]), b.apply(Kind::Abs, {stride})));
   }
 
-  // Null if there is nothing to gain. The partial results are either a small share of the input, or few.
-  Op* band_height(const Nest& nest, const Op* reduction, Op* results) {
-    constexpr int64_t kShortestCpuBand = 32;
-    constexpr int64_t kFewestCpuBands = 16;
+  // The next three give a band's height, or null if there is nothing to gain. The partial results are either a small
+  // share of the input, or few.
+
+  Op* if_several(Op* height, const Op* reduction) {
+    return b.decide(b.lt(b.mul(height, 2), map(reduction->operands[0]))) ? height : nullptr;
+  }
+
+  Op* cpu_band(const Nest& nest, const Op* reduction, Op* results) {
+    constexpr int64_t kShortest = 32;
+    constexpr int64_t kFewest = 16;
+    if (!any_op(reduction->body(), [&](const Op* op) { return streams_rows(op, nest, reduction); })) return nullptr;
+    const int64_t elements = choose(b, reduction, "band_elements", target_.l2_bytes / 16,
+                                    {target_.l2_bytes / 64, target_.l2_bytes / 32, target_.l2_bytes / 8},
+                                    "a band and the next fit a core's cache");
+    Op* fitting = b.floor_div(b.index(elements), b.min(b.max(results, b.index(1)), b.index(kLongestSweep)));
+    Op* share = b.floor_div(map(reduction->operands[0]), kFewest);
+    Op* height = b.max(b.min(fitting, share), b.index(kShortest));
+    return if_several(b.mul(b.floor_div(height, kRowsInASweep), kRowsInASweep), reduction);
+  }
+
+  Op* device_band(const PartialResults& partials, Op* results) {
     constexpr int64_t kResultsThatFillADevice = 1 << 17;
-    constexpr int64_t kShortestDeviceBand = 128;
-    if (!target_.is_device()) {
-      const bool streams = any_op(reduction->body(), [&](const Op* op) { return streams_rows(op, nest, reduction); });
-      if (!streams) return nullptr;
-      const int64_t elements = choose(b, reduction, "band_elements", target_.l2_bytes / 16,
-                                      {target_.l2_bytes / 64, target_.l2_bytes / 32, target_.l2_bytes / 8},
-                                      "a band and the next fit a core's cache");
-      Op* fitting = b.floor_div(b.index(elements), b.min(b.max(results, b.index(1)), b.index(kLongestSweep)));
-      Op* share = b.floor_div(map(reduction->operands[0]), kFewestCpuBands);
-      return b.mul(b.floor_div(b.max(b.min(fitting, share), b.index(kShortestCpuBand)), kRowsInASweep), kRowsInASweep);
+    constexpr int64_t kShortest = 128;
+    const Op* reduction = partials.loops()[0];
+    Op* rows = map(reduction->operands[0]);
+    if (b.decide(b.lt(results, b.index(kResultsThatFillADevice)))) {
+      const int64_t entries = choose(b, reduction, "partial_results", 8 * kResultsThatFillADevice,
+                                     doublings(kResultsThatFillADevice, 32 * kResultsThatFillADevice),
+                                     "so many keep the device busy to the end");
+      Op* bands = b.max(b.ceil_div(b.index(entries), b.max(results, b.index(1))), b.index(1));
+      return if_several(b.max(b.ceil_div(rows, bands), b.index(kShortest)), reduction);
     }
-    if (!b.decide(b.lt(results, b.index(kResultsThatFillADevice)))) return nullptr;
-    Op* bands = b.ceil_div(b.index(16 * kResultsThatFillADevice), b.max(results, b.index(1)));
-    return b.max(b.ceil_div(map(reduction->operands[0]), b.max(bands, b.index(1))), b.index(kShortestDeviceBand));
+    // One band still saves the second sweep.
+    return partials.loops().size() > 1 && b.decide(b.lt(b.index(kShortest / 2), rows)) ? b.max(rows, b.index(1))
+                                                                                       : nullptr;
+  }
+
+  // Pieces pay where a row is read twice and outgrows the registers, or where rows are too few to fill the device.
+  Op* piece_of_row(const PartialResults& partials, Op* results) {
+    const Op* reduction = partials.loops()[0];
+    if (any_op(reduction->body(), is_loop)) return nullptr;
+    Op* is_long = b.lt(b.index(kRowElementsPerThread * target_.max_group), map(reduction->operands[0]));
+    Op* are_few = b.lt(results, b.index(int64_t{4} * target_.cores));
+    if (!b.decide(partials.loops().size() > 1 ? is_long : b.both(is_long, are_few))) return nullptr;
+    return b.index(choose(b, reduction, "band_elements", 4096, doublings(1024, 8192),
+                          "a piece stays in the first cache while its team reads it again"));
   }
 
   const Target& target_;

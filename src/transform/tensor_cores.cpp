@@ -374,11 +374,7 @@ bool lower_on_tensor_cores(Rewriter& rewriter, const ContractionNest& product, c
           .args;
   const Tile tile{b, product, tiling, whole, unflatten(b, b.floor_div(args[0], per_product), product.batch), args[1]};
 
-  // Groups go down a band before they go across it.
-  Op* number = b.mod(args[0], per_product);
-  Op* band = b.mul(b.floor_div(number, b.mul(across, kBand)), kBand);
-  Op* in_band = b.mod(number, b.mul(across, kBand));
-  Op* height = b.max(clamp(b, b.sub(down, band), kBand), b.index(1));
+  const auto [tile_row, tile_column] = place_in_bands(b, b.mod(args[0], per_product), down, across, kBand);
   const auto span = [&](Op* extent, int size, int warp_size, Op* tile_number, Op* warp_number) {
     Op* origin = b.mul(tile_number, size);
     return Span{size, warp_size, origin, whole ? b.index(size) : clamp(b, b.sub(extent, origin), size),
@@ -386,10 +382,9 @@ bool lower_on_tensor_cores(Rewriter& rewriter, const ContractionNest& product, c
   };
   Op* warp = b.floor_div(tile.thread, kWarp);
   const int warps_down = tiling.rows / tiling.warp_rows;
-  const Span rows =
-      span(product.rows, tiling.rows, tiling.warp_rows, b.add(band, b.mod(in_band, height)), b.mod(warp, warps_down));
-  const Span columns = span(product.columns, tiling.columns, tiling.warp_columns, b.floor_div(in_band, height),
-                            b.floor_div(warp, warps_down));
+  const Span rows = span(product.rows, tiling.rows, tiling.warp_rows, tile_row, b.mod(warp, warps_down));
+  const Span columns =
+      span(product.columns, tiling.columns, tiling.warp_columns, tile_column, b.floor_div(warp, warps_down));
 
   const Operand left_operand(tile, true, left, rows);
   const Operand right_operand(tile, false, right, columns);

@@ -9,6 +9,7 @@
 
 #include "ir/choices.h"
 #include "ir/remarks.h"
+#include "transform/device_kernel.h"
 #include "transform/lane_access.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -20,6 +21,7 @@ using namespace ir;
 
 namespace {
 
+constexpr int64_t kWarp = 32;
 constexpr int64_t kFewestRounds = 4;  // Fewer do not repay copying the arrays in and out.
 
 // The elements of an array at one point of the grid.
@@ -112,6 +114,7 @@ class StencilTiler : public Rewriter {
   Op* rewrite_in_tile(Op* old) {
     if (const auto clipped = clipped_.find(old); clipped != clipped_.end()) {
       const auto [begin, end] = clipped->second;
+      if (target_.is_device()) return inline_block(old->body(), {begin}), nullptr;
       b.loop(b.sub(end, begin), Mode::Parallel, [&](Op* i) { inline_block(old->body(), {b.add(begin, i)}); });
       return nullptr;
     }
@@ -130,7 +133,7 @@ class StencilTiler : public Rewriter {
       subscripts[grid.coordinates[k]] = b.sub(subscripts[grid.coordinates[k]], corner_[k]);
     Op*& column = subscripts[grid.coordinates.back()];
     const int64_t first = window_along(*chain_, corner_.size() - 1).low - aligned_[&grid - chain_->arrays.data()];
-    column = b.add(column, line_ + (first & (line_ - 1)));
+    if (!target_.is_device()) column = b.add(column, line_ + (first & (line_ - 1)));
     Ops ordered;
     for (const size_t axis : grid.order) ordered.push_back(subscripts[axis]);
     return ordered;
@@ -152,10 +155,27 @@ class StencilTiler : public Rewriter {
         extents_[axis] = b.max(extents_[axis], map(shape_of(grid.array)[grid.coordinates[axis]]));
     }
     if (point_bytes == 0 || !b.product(extents_)->invariant()) return false;
-    const bool large = b.decide(b.lt(b.index(2 * target_.cores * target_.l2_bytes / point_bytes), b.product(extents_)));
     if (time_loop && !holds(b, b.le(b.index(kFewestRounds), map(time_loop->operands[0])))) return false;
-
     const Op* about = time_loop ? time_loop : chain.stages.back().statement;
+    if (!(target_.is_device() ? fit_shared_memory(about, point_bytes) : fit_cache(about, point_bytes, widest)))
+      return false;
+
+    rounds_ = time_loop ? 32 : 1;
+    while (rounds_ > kFewestRounds && overlap(chain) > 1.5) rounds_ /= 2;
+    if (overlap(chain) > (target_.is_device() ? 3 : 2)) return false;
+    if (time_loop) {
+      rounds_ = choose(b, about, "stencil_rounds", rounds_, {std::max(rounds_ / 2, kFewestRounds), 2 * rounds_},
+                       "more would make the tiles mostly overlap");
+    }
+    if (!std::isfinite(overlap(chain))) return false;
+    remark(b, Verdict::Tiled, about, "{} statements run together in overlapping tiles of {}{}", chain.stages.size(),
+           fmt::join(sides_, " x "), time_loop ? fmt::format(", {} rounds at a time", rounds_) : "");
+    return true;
+  }
+
+  bool fit_cache(const Op* about, int64_t point_bytes, int widest) {
+    const size_t rank = extents_.size();
+    const bool large = b.decide(b.lt(b.index(2 * target_.cores * target_.l2_bytes / point_bytes), b.product(extents_)));
     if (!choose_whether(
             b, about, "stencil_tiles", large,
             large ? "the arrays outgrow the threads' own caches" : "the arrays stay in the threads' own caches anyway"))
@@ -173,18 +193,27 @@ class StencilTiler : public Rewriter {
     // An odd number of lines keeps the rows of a window in different cache sets.
     sides_.assign(rank, rank == 3 ? static_cast<int64_t>(std::sqrt(points / row)) : points / std::max<int64_t>(row, 1));
     sides_.back() = row + line_;
-
-    rounds_ = time_loop ? 32 : 1;
-    while (rounds_ > kFewestRounds && overlap(chain) > 1.5) rounds_ /= 2;
-    if (overlap(chain) > 2) return false;
-    if (time_loop) {
-      rounds_ = choose(b, about, "stencil_rounds", rounds_, {std::max(rounds_ / 2, kFewestRounds), 2 * rounds_},
-                       "more would make the tiles mostly overlap");
-    }
-    if (!std::isfinite(overlap(chain))) return false;
-    remark(b, Verdict::Tiled, about, "{} statements run together in overlapping tiles of {}{}", chain.stages.size(),
-           fmt::join(sides_, " x "), time_loop ? fmt::format(", {} rounds at a time", rounds_) : "");
     return true;
+  }
+
+  // In three dimensions, a window this small would be mostly overlap.
+  bool fit_shared_memory(const Op* about, int64_t point_bytes) {
+    const int64_t most = shared_for_arrays(target_);
+    if (extents_.size() > 2 ||
+        !choose_whether(b, about, "stencil_tiles",
+                        b.decide(b.lt(b.index(target_.cores * most / point_bytes), b.product(extents_))),
+                        "it pays if every multiprocessor gets a tile"))
+      return false;
+    const int64_t points = choose(b, about, "stencil_tile_bytes", most, {most / 2, most * 3 / 4},
+                                  "two groups' tiles fit a multiprocessor") /
+                           point_bytes;
+    const auto side = extents_.size() == 1 ? points : static_cast<int64_t>(std::sqrt(points)) + kWarp - 1;
+    const int64_t row = std::max(side / kWarp * kWarp, kWarp);
+    line_ = 1;
+    sides_.assign(extents_.size(), points / row);
+    sides_.back() = row;
+    strip_ = choose(b, about, "stencil_strip", 8, {1, 2, 4, 16}, "its rows share most of their loads");
+    return row <= points;
   }
 
   Margin window_along(const StencilChain& chain, size_t k) const {
@@ -310,7 +339,8 @@ class StencilTiler : public Rewriter {
 
   void allocate_locals() {
     std::vector<int64_t> padded = sides_;
-    padded.back() += 4 * line_;  // For alignment, and for stages that run on to the ends of cache lines.
+    // For alignment, and for stages that run on to the ends of cache lines.
+    if (!target_.is_device()) padded.back() += 4 * line_;
     for (size_t k = 0; k < chain_->arrays.size(); ++k) {
       const GridArray& grid = chain_->arrays[k];
       if (grid.direct) continue;
@@ -336,9 +366,41 @@ class StencilTiler : public Rewriter {
       begins.push_back(range.begin);
       lengths.push_back(b.sub(range.end, range.begin));
     }
+    if (target_.is_device()) return share_among_threads(begins, lengths, local_shape(grid, sides_), visit);
     b.loops(lengths, Mode::Parallel, [&](Ops at) {
       for (size_t k = 0; k < at.size(); ++k) at[k] = b.add(at[k], begins[k]);
       visit(at);
+    });
+  }
+
+  // Constant extents spare a device's threads their divisions. Each takes a strip of rows, whose loads overlap.
+  void share_among_threads(const Ops& begins, const Ops& lengths, const std::vector<int64_t>& most,
+                           const std::function<void(const Ops&)>& visit) {
+    const int64_t strip = most.size() > 1 && most[0] >= 2 * strip_ ? strip_ : 1;
+    Ops extents;
+    for (const int64_t extent : most) extents.push_back(b.index(extent));
+    if (strip > 1) extents[0] = b.ceil_div(extents[0], strip);
+    b.loops(extents, Mode::Parallel, [&](Ops at) {
+      if (strip > 1) at[0] = b.mul(at[0], strip);
+      Op* exists = b.boolean(true);
+      Ops left;
+      for (size_t k = 0; k < at.size(); ++k) {
+        left.push_back(b.sub(b.max(b.min(lengths[k], b.index(most[k])), b.index(0)), at[k]));
+        exists = b.both(exists, b.lt(b.index(0), left[k]));
+        at[k] = b.add(at[k], begins[k]);
+      }
+      const auto row = [&](Op* n) {
+        Ops indices = at;
+        indices[0] = b.add(at[0], n);
+        visit(indices);
+      };
+      const auto whole = [&] {
+        for (int64_t n = 0; n < strip; ++n) row(b.index(n));
+      };
+      b.when(exists, [&] {
+        if (strip == 1) return visit(at);
+        b.when(b.le(b.index(strip), left[0]), whole, [&] { b.loop(left[0], Mode::Serial, row); });
+      });
     });
   }
 
@@ -364,7 +426,30 @@ class StencilTiler : public Rewriter {
       any = b.both(any, b.lt(span.begin, span.end));
       if (loop) clipped_[loop] = span;
     }
-    b.when(any, [&] { emit(stage.statement); });
+    b.when(any, [&] { target_.is_device() ? run_on_threads(stage) : emit(stage.statement); });
+  }
+
+  void run_on_threads(const GridStage& stage) {
+    Ops loops;
+    Ops begins;
+    Ops lengths;
+    std::vector<int64_t> most;
+    for (size_t k = 0; k < chain_->rank(); ++k) {
+      if (!stage.loops[k]) continue;
+      const auto [begin, end] = clipped_.at(stage.loops[k]);
+      const Margin growth = chain_->growth[k];
+      const int64_t length = capacity(*chain_, k) + stage.runs[k].high - stage.runs[k].low +
+                             (stage.direct ? 0 : (rounds_ - 1) * (growth.high - growth.low));
+      loops.push_back(stage.loops[k]);
+      begins.push_back(begin);
+      lengths.push_back(b.sub(end, begin));
+      // Whole warps along a row keep to different banks.
+      most.push_back(k + 1 == chain_->rank() ? (length + kWarp - 1) / kWarp * kWarp : length);
+    }
+    share_among_threads(begins, lengths, most, [&](const Ops& at) {
+      for (size_t k = 0; k < loops.size(); ++k) clipped_[loops[k]].begin = at[k];
+      emit(stage.statement);
+    });
   }
 
   struct Local {
@@ -383,6 +468,7 @@ class StencilTiler : public Rewriter {
   std::vector<int64_t> sides_;
   int64_t line_ = 1;  // Elements in a cache line.
   int64_t rounds_ = 1;
+  int64_t strip_ = 1;  // The rows that a device's thread takes together.
 
   // Within a tile.
   const StencilChain* chain_ = nullptr;

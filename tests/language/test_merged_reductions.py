@@ -46,6 +46,15 @@ def test_agree(backend, function, shape, axis):
     backend.agrees(function, normal(shape, np.float64) + 1, axis)
 
 
+@pytest.mark.parametrize("function", [moments, log_sum_exp, positions])
+@pytest.mark.parametrize(("shape", "axis"), [((5, 40_003), 1), ((70, 131_076), 0)])
+@pytest.mark.parametrize("backend", ["opencl", "cuda"], indirect=True)
+def test_long_rows_and_many_columns_on_devices(backend, function, shape, axis):
+    x = normal(shape) + 1
+    x[1, 7], x[2, 9000], x[3, 9:5000] = np.nan, np.inf, -np.inf
+    backend.agrees(function, x, axis)
+
+
 @pytest.mark.parametrize(("shape", "axis"), SHAPES[::2])
 def test_a_large_mean_costs_no_accuracy(backend, shape, axis):
     x = normal(shape) + np.float32(30_000)

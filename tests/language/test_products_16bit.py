@@ -25,7 +25,7 @@ def product(a, b):
 
 
 def assert_product(backend, a, b):
-    got = backend.kernel(product)(a, b)
+    got = backend.kernel(product, config={"warpgroups": 0})(a, b)
     assert got.dtype == a.dtype
     np.testing.assert_array_equal(wide(got), wide((wide(a) @ wide(b)).astype(a.dtype)))
 
@@ -82,10 +82,13 @@ def test_large_tiles(backend, m, k, n):
     assert_product(backend, operand(m, k), operand(k, n, seed=1))
 
 
-@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
-def test_aligned_operands_are_copied_asynchronously_to_tensor_cores(target):
+@pytest.mark.parametrize(
+    ("target", "instructions"),
+    [("cuda:sm_80", ("mma.sync.aligned.m16n8k16", "ldmatrix", "cp.async")), ("cuda:sm_90a", ("wgmma", "bulk.tensor"))],
+)
+def test_aligned_operands_are_copied_asynchronously_to_tensor_cores(target, instructions):
     a = np.empty((2048, 2048), ty.bfloat16)
     assembly = ty.kernel(product).compile(a, a, target=target).assembly
-    for instruction in ("mma.sync.aligned.m16n8k16", "ldmatrix", "cp.async"):
+    for instruction in instructions:
         assert instruction in assembly
     assert ".local" not in assembly

@@ -128,6 +128,20 @@ def test_plain_loops(cpu):
     np.testing.assert_array_equal(u, want)
 
 
+@pytest.mark.parametrize("backend", ["opencl", "cuda"], indirect=True)
+@pytest.mark.parametrize("function", [shrinking, corners, framed, jacobi, insulated, staggered, periodic, line])
+def test_tiles_in_shared_memory(backend, function):
+    u = grid(*((30_011,) if function is line else (211, 303)), dtype=np.float32)
+    args = (u,) if function in (shrinking, corners, framed) else (u, 13)
+    backend.agrees(function, *args, config={"stencil_tiles": 1})
+
+
+def test_what_is_tiled_on_a_device():
+    large = np.empty((4096, 4096), np.float32)
+    for function, *args in ((shrinking,), (corners,), (jacobi, 100), (staggered, 100)):
+        assert "overlapping tiles" in str(ty.kernel(function).explain(large, *args, target="cuda:sm_90a"))
+
+
 def test_what_is_tiled():
     large = np.empty((8192, 8192), np.float32)
     assert is_tiled(shrinking, large) and is_tiled(corners, large) and is_tiled(framed, large)
@@ -173,3 +187,12 @@ def test_random_stencils(cpu, monkeypatch, seed):
     text, shape = random_stencils(seed)
     grids = [np.random.default_rng(k).integers(-99, 99, shape, np.int64) for k in range(3)]
     cpu.agrees(define(monkeypatch, text), *grids, 6 + seed % 3 * 7)
+
+
+@pytest.mark.parametrize("backend", ["opencl", "cuda"], indirect=True)
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TILERY_TEST_PROGRAMS", "8"))))
+def test_random_stencils_on_devices(backend, monkeypatch, seed):
+    text, shape = random_stencils(seed)
+    shape = [min(extent, 20_011 if len(shape) == 1 else 157) for extent in shape]
+    grids = [np.random.default_rng(k).integers(-99, 99, shape, np.int32) for k in range(3)]
+    backend.agrees(define(monkeypatch, text), *grids, 6 + seed % 3 * 7, config={"stencil_tiles": 1})

@@ -123,6 +123,19 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned, unsigned
   return in_context();
 }
 
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  bool valid = reinterpret_cast<uintptr_t>(map) % alignof(CUtensorMap) == 0 && type == CU_TENSOR_MAP_DATA_TYPE_UINT16 &&
+               rank >= 2 && rank <= 5 && reinterpret_cast<uintptr_t>(address) % 16 == 0 && box[0] == 64 &&
+               interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && swizzle == CU_TENSOR_MAP_SWIZZLE_128B &&
+               promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_128B && fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+  for (cuuint32_t axis = 0; valid && axis < rank; ++axis)
+    valid = extents[axis] > 0 && box[axis] <= 256 && steps[axis] == 1 && (axis == 0 || strides[axis - 1] % 16 == 0);
+  return valid ? in_context() : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   newest_record = pointer<int64_t>(*address = allocate(bytes));
   return outside_capture();

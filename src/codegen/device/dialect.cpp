@@ -71,12 +71,14 @@ __device__ inline void mma_f16(f32& c0, f32& c1, f32& c2, f32& c3, u32 a0, u32 a
 
 constexpr Spelling kCudaSpellings[] = {
     {"kernel", "extern \"C\" __global__ void __launch_bounds__($1) $0"},
+    {"kernel.alone", "extern \"C\" __global__ void __launch_bounds__($1, 1) $0"},
+    {"view", "const __grid_constant__ View $0", "struct alignas(64) View { u64 words[16]; };"},
     {"float64", "", "typedef double f64;"},
     {"group", "blockIdx.x"},
     {"thread", "threadIdx.x"},
     {"barrier", "__syncthreads()"},
-    {"shared", "__shared__ __align__(128) u8 $0[$1]"},
-    {"shared.dynamic", "extern __shared__ __align__(128) u8 $0[]"},
+    {"shared", "__shared__ __align__($2) u8 $0[$1]"},
+    {"shared.dynamic", "extern __shared__ __align__($2) u8 $0[]"},
     {"words.2", "make_uint2($*)"},
     {"words.4", "make_uint4($*)"},
     // NVRTC often splits an assignment to a vector into narrow stores.
@@ -105,8 +107,17 @@ __device__ inline void store4(uint4* to, uint4 v) {
     {"atomic.or", "atomicOr(($u*)$0, ($u)$1)"},
     {"atomic.xor", "atomicXor(($u*)$0, ($u)$1)"},
     {"compare_swap", "atomicCAS($0, ($t)$1, ($t)$2)"},
-    // Each of these is good to 17 bits or more, over the whole range, subnormals included.
-    {"exp.approximate.f32", "__expf($0)"},
+    // Each of these is good to 15 bits or more, over the whole range, subnormals included.
+    {"exp.approximate.f32", "quick_exp($0)", R"(
+__device__ inline f32 quick_exp(f32 x) {
+  f32 root; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(x * 0.72134752f)); return root * root;
+})"},
+    {"tanh.approximate.f32", "quick_tanh($0)", R"(
+__device__ inline f32 quick_tanh(f32 x) {
+  f32 e; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(e) : "f"(x * 2.88539008f));
+  f32 r; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(e + 1.0f));
+  return fabsf(x) < 0x1p-7f ? x : fmaf(r, -2.0f, 1.0f);
+})"},
     {"div.approximate.f32", "quick_div($*)", R"(
 __device__ inline f32 quick_div(f32 x, f32 y) {
   f32 r; asm("div.full.f32 %0, %1, %2;" : "=f"(r) : "f"(x), "f"(y)); return r;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/codegen.h"
+#include "codegen/device/warpgroups.h"
 #include "codegen/device/writer.h"
 #include "codegen/emitter.h"
 #include "codegen/numbering.h"
@@ -39,12 +40,20 @@ class KernelEmitter final : public Emitter<Lanes> {
     const ir::Ops captures = ir::captures(launch_.body());
     Lanes parameters;
     for (size_t i = 0; i < captures.size(); ++i) parameters.push_back(parameter(*captures[i], format("p{}", i)));
+    for (const Op* view : views_of(launch_)) {
+      const std::string name = format("view{}", parameters.size());
+      parameters.push_back(out_.spell("view", {name}));
+      views_[view] = format("(u64)&{}", name);
+    }
     if (can_fail(launch_)) {
       // The record starts its buffer.
       parameters.push_back(format("{}i64* failure", out_.dialect().global));
       if (out_.dialect().addresses_are_buffers) parameters.emplace_back("i64 unused_offset");
     }
-    const std::string head = out_.spell("kernel", {kUnnamed, std::to_string(launch_.attrs.count)});
+    // Registers can only change hands if the kernel starts with a known number.
+    const bool alone = ir::any_op(launch_.body(), [](const Op* op) { return op->is(Kind::KeepRegisters); });
+    const std::string head =
+        out_.spell(alone ? "kernel.alone" : "kernel", {kUnnamed, std::to_string(launch_.attrs.count)});
     out_.open(format("{}({})", head, join(parameters)));
     declare_shared_memory();
     for (size_t i = 0; i < captures.size(); ++i) bind(captures[i], {receive(*captures[i], format("p{}", i))});
@@ -103,7 +112,9 @@ class KernelEmitter final : public Emitter<Lanes> {
     }
     if (shared_.bytes == 0) return;
     const bool is_dynamic = shared_.is_dynamic() && out_.dialect().find({"shared.dynamic"}) != nullptr;
-    out_.line(out_.spell(is_dynamic ? "shared.dynamic" : "shared", {"memory", std::to_string(shared_.bytes)}) + ";");
+    out_.line(out_.spell(is_dynamic ? "shared.dynamic" : "shared",
+                         {"memory", std::to_string(shared_.bytes), std::to_string(shared_.alignment)}) +
+              ";");
   }
 
   // Values.
@@ -450,6 +461,7 @@ class KernelEmitter final : public Emitter<Lanes> {
       case Kind::Failed: return {out_.define(held(&op), "failure[0] != 0")};
       case Kind::Lane: return {choose_lane(op)};
       case Kind::Any: return {out_.define(DType::Bool, join(value(op.operands[0]), " | "))};
+      case Kind::Describe: return {views_.at(&op)};
       case Kind::WarpXor: return warp_xor(op);
       case Kind::LoadMatrices: return load_matrices(op);
       case Kind::MatrixFma: return matrix_fma(op);
@@ -477,7 +489,9 @@ class KernelEmitter final : public Emitter<Lanes> {
         return out_.line(out_.spell(name, {address(operands[0], operands[1]), address(operands[2], operands[3]),
                                            scalar(operands[4])}) +
                          ";");
-      default: throw InternalError(name + " reached a device's back end");
+      default:
+        if (!emit_warpgroup_statement(out_, op, [&](const Op* operand) { return value(operand); }))
+          throw InternalError(name + " reached a device's back end");
     }
   }
 
@@ -486,6 +500,7 @@ class KernelEmitter final : public Emitter<Lanes> {
   const Op& launch_;
   SharedLayout shared_;
   Writer& out_;
+  std::unordered_map<const Op*, std::string> views_;  // By Describe.
   std::string leave_ = "return;";
 };
 

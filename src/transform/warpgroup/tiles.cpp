@@ -1,0 +1,208 @@
+#include "transform/warpgroup/tiles.h"
+
+#include <algorithm>
+
+#include "ir/remarks.h"
+
+namespace tilery::transform::warpgroup {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kChunk = 8;  // The elements in 16 bytes.
+constexpr size_t kMostAxes = 5;
+constexpr int64_t kLongestStride = int64_t{1} << 39;
+
+// Whether the host has an index without reading it from the device.
+bool is_counted(const Op* index) {
+  return index->invariant() || index->is(Kind::None) ||
+         (index->has(kPure) && std::ranges::all_of(index->operands, is_counted));
+}
+
+Op* narrow(Builder& b, int64_t value) { return b.integer(value_type(DType::I32), value); }
+
+}  // namespace
+
+Ring::Ring(Builder& builder, int stages, Op* thread)
+    : b(builder),
+      stages_(stages),
+      thread_(thread),
+      signals_(b.alloc(DType::U64, {b.index(int64_t{2} * stages)}, {.space = Space::Shared})) {
+  b.when(b.eq(thread, b.index(0)), [&] {
+    for (int n = 0; n < 2 * stages; ++n)
+      b.make(Kind::StartSignal, {}, {signals_, b.index(n)}, {.count = n < stages ? 1 : kWarps});
+  });
+}
+
+void Ring::start() {
+  stage_ = b.var_holding(narrow(b, 0));
+  lap_ = b.var_holding(narrow(b, 0));
+}
+
+Op* Ring::stage() const { return b.assume(b.cast(b.load(stage_), DType::Index), {0, stages_ - 1}); }
+
+void Ring::advance() const {
+  Op* next = b.add(b.load(stage_), 1);
+  Op* wraps = b.eq(next, narrow(b, stages_));
+  b.store(stage_, b.select(wraps, narrow(b, 0), next));
+  b.store(lap_, b.apply(Kind::Xor, {b.load(lap_), b.cast(wraps, DType::I32)}));
+}
+
+// The phase before a new signal's first counts as ended, so the first lap does not wait.
+Ops Ring::claim(int64_t bytes) const {
+  Op* full = stage();
+  b.make(Kind::AwaitSignal, {}, {signals_, b.add(full, stages_), b.apply(Kind::Xor, {b.load(lap_), narrow(b, 1)})});
+  b.make(Kind::Signal, {}, {signals_, full}, {.count = bytes});
+  return {signals_, full};
+}
+
+void Ring::await_full() const { b.make(Kind::AwaitSignal, {}, {signals_, stage(), b.load(lap_)}); }
+
+void Ring::release(Op* stage) const {
+  b.when(b.eq(b.mod(thread_, kWarp), b.index(0)), [&] { b.make(Kind::Signal, {}, {signals_, b.add(stage, stages_)}); });
+}
+
+std::optional<Operand::View> Operand::view_of(Rewriter& rewriter, const Factor& factor) {
+  Builder& b = rewriter.builder();
+  const Op* load = factor.value;
+  if (!load->is(Kind::Load) || !is_memory_access(load) || array_of(load)->flag(kByteStrides)) return std::nullopt;
+  Ops strides;
+  for (const Op* index : factor.indices) strides.push_back(stride_along(rewriter, transform::offset_of(load), index));
+  if (std::ranges::count(strides, nullptr) > 0) return std::nullopt;
+  const size_t depth = strides.size() - 1;
+  const auto equals = [&](Op* value, int64_t number) { return holds(b, b.eq(value, b.index(number))); };
+  factor.element(Ops(strides.size(), b.index(0)));
+  View view{rewriter.map(array_of(load)), rewriter.map(transform::offset_of(load)), equals(strides[depth], 1)};
+  view.axes = view.along_depth ? std::vector{depth, depth - 1} : std::vector{depth - 1, depth};
+  for (size_t axis = depth - 1; axis-- > 0;) {
+    if (!equals(factor.extents[axis], 1) && !equals(strides[axis], 0)) view.axes.push_back(axis);
+  }
+  if (view.axes.size() > kMostAxes || !equals(strides[view.axes[0]], 1) || !is_counted(view.offset) ||
+      !is_aligned(b, view.array) || !is_multiple(b, view.offset, kChunk))
+    return std::nullopt;
+  for (const size_t axis : view.axes) {
+    view.extents.push_back(factor.extents[axis]);
+    if (axis == view.axes[0]) continue;
+    Op* stride = view.strides.emplace_back(strides[axis]);
+    if (!holds(b, b.both(b.lt(b.index(0), stride), b.lt(stride, b.index(kLongestStride)))) ||
+        !is_multiple(b, stride, kChunk))
+      return std::nullopt;
+  }
+  return view;
+}
+
+Operand::View Operand::packed(Rewriter& rewriter, const Factor& factor) {
+  Builder& b = rewriter.builder();
+  remark(b, Verdict::Temporary, factor.value, "the copy engine needs an operand in memory, with aligned rows");
+  const size_t depth = factor.indices.size() - 1;
+  View view{.offset = b.index(0), .along_depth = factor.grain != Grain::Outer};
+  view.axes = view.along_depth ? std::vector{depth, depth - 1} : std::vector{depth - 1, depth};
+  for (size_t axis = 0; axis + 1 < depth; ++axis)
+    view.merged.push_back(depends_on(factor.value, factor.indices[axis]) ? factor.extents[axis] : b.index(1));
+  view.extents = {factor.extents[view.axes[0]], factor.extents[view.axes[1]], b.product(view.merged)};
+  Op* pitch = b.mul(b.ceil_div(view.extents[0], kLine), kLine);
+  view.strides = {pitch, b.mul(pitch, view.extents[1])};
+  view.array = b.alloc(factor.value->dtype(), {view.extents[2], view.strides[1]});
+  b.loops(Ops{view.extents[2], view.extents[1], view.extents[0]}, Mode::Array, [&](const Ops& at) {
+    Ops indices = unflatten(b, at[0], view.merged);
+    indices.resize(depth + 1);
+    indices[view.axes[0]] = at[2];
+    indices[view.axes[1]] = at[1];
+    b.store(view.array, factor.element(indices),
+            {b.add(b.add(b.mul(at[0], view.strides[1]), b.mul(at[1], pitch)), at[2])});
+  });
+  return view;
+}
+
+Operand::Operand(Rewriter& rewriter, const Factor& factor) : b(rewriter.builder()) {
+  const std::optional<View> view = view_of(rewriter, factor);
+  view_ = view ? *view : packed(rewriter, factor);
+}
+
+void Operand::open(int outer, int depth, int stages) {
+  outer_ = outer;
+  depth_ = depth;
+  Ops operands{view_.array, view_.offset};
+  operands.insert(operands.end(), view_.extents.begin(), view_.extents.end());
+  operands.insert(operands.end(), view_.strides.begin(), view_.strides.end());
+  description_ = b.make(Kind::Describe, value_type(DType::U64), operands, {.count = lines()});
+  stages_ = b.alloc(view_.array->dtype(), {b.index(int64_t{stages} * outer * depth)}, {.space = Space::Shared});
+}
+
+void Operand::fetch(Op* stage, const Ops& signal, const Ops& batch, Op* first_outer, Op* first_term) const {
+  Ops all = batch;
+  all.insert(all.end(), {first_outer, first_term});
+  Ops indices;
+  for (const size_t axis : view_.axes) indices.push_back(all[axis]);
+  if (indices.size() < view_.extents.size()) {
+    Op* matrix = b.index(0);
+    for (size_t axis = 0; axis < batch.size(); ++axis) {
+      if (!is_constant(view_.merged[axis], 1)) matrix = b.add(b.mul(matrix, view_.merged[axis]), batch[axis]);
+    }
+    indices.push_back(matrix);
+  }
+  for (int place = 0; place < outer_ * depth_; place += lines() * kLine) {
+    Ops operands{stages_, b.add(offset_of(stage, 0), place), signal[0], signal[1], description_};
+    operands.insert(operands.end(), indices.begin(), indices.end());
+    b.make(Kind::CopyTile, {}, operands);
+    indices[0] = b.add(indices[0], kLine);
+  }
+}
+
+Op* Operand::offset_of(Op* stage, int step) const {
+  const int term = step * kTerms;
+  return b.add(b.mul(stage, int64_t{outer_} * depth_),
+               view_.along_depth ? term / kLine * lines() * kLine + term % kLine : term * kLine);
+}
+
+void Operand::start_product(Ops operands, bool left_across) const {
+  b.make(Kind::GroupFma, {}, std::move(operands),
+         {.axis = (left_across ? 1 : 0) | (view_.along_depth ? 0 : 2), .count = int64_t{lines()} * kLine});
+}
+
+void Operand::multiply(Op* sums, Op* adds, Op* stage, int step, const Operand& left, Op* left_stage,
+                       Op* warpgroup) const {
+  const int64_t apart = int64_t{kOwnRows} * (left.view_.along_depth ? kLine : left.depth_);
+  Op* own = b.add(left.offset_of(left_stage, step), b.mul(warpgroup, apart));
+  start_product({sums, adds, stages_, offset_of(stage, step), left.stages_, own}, !left.view_.along_depth);
+}
+
+void Operand::multiply(Op* sums, Op* adds, Op* stage, int step, Op* fragment) const {
+  start_product({sums, adds, stages_, offset_of(stage, step), fragment}, false);
+}
+
+Roles::Roles(Builder& builder, const Target& target, Op* count)
+    : b(builder), count_(modest(b, count, 1)), groups_(b.min(count_, b.index(target.cores))) {
+  const Ops args = b.begin(Kind::Launch, {}, {groups_}, {.count = kWarps * kWarp + kThreads})->body().args;
+  group_ = args[0];
+  thread_ = args[1];
+}
+
+Op* Roles::warpgroup() const { return b.mod(b.floor_div(thread_, kThreads), kRows / kOwnRows); }
+Op* Roles::warp() const { return b.mod(b.floor_div(thread_, kWarp), kWarps); }
+
+void Roles::each_item(const std::function<void(Op*)>& body) const {
+  b.loop(b.ceil_div(modest(b, b.sub(count_, group_)), groups_), Mode::Serial,
+         [&](Op* round) { body(b.assume(b.add(group_, b.mul(round, groups_)), {0, kMost})); });
+}
+
+void Roles::run(const std::function<void()>& copy, const std::function<void()>& multiply) const {
+  constexpr int64_t kCopyingRegisters = 40;
+  constexpr int64_t kMultiplyingRegisters = 232;
+  Op* copier = b.index(int64_t{kWarps} * kWarp);
+  b.make(Kind::Barrier, {}, {});
+  b.when(
+      b.le(copier, thread_),
+      [&] {
+        b.make(Kind::KeepRegisters, {}, {}, {.count = kCopyingRegisters});
+        b.when(b.eq(thread_, copier), copy);
+      },
+      [&] {
+        b.make(Kind::KeepRegisters, {}, {}, {.count = kMultiplyingRegisters});
+        multiply();
+      });
+  b.end();
+}
+
+}  // namespace tilery::transform::warpgroup
