@@ -36,7 +36,8 @@ ir::Ops views_of(const Op& launch) {
 }
 
 SharedLayout::SharedLayout(const Op& launch) {
-  if (!views_of(launch).empty()) alignment = 1024;  // The swizzle of tiles repeats every eight lines.
+  constexpr int64_t kUsualAlignment = 128;
+  alignment = views_of(launch).empty() ? kUsualAlignment : 1024;  // The swizzle of tiles repeats every eight lines.
   std::vector<const Op*> live;
   bool quiet = false;  // No thread is still using shared memory.
   const auto end_of = [&](const Op* array) {
@@ -47,7 +48,8 @@ SharedLayout::SharedLayout(const Op& launch) {
     if (op->has(ir::kReads | ir::kWrites) && is_alloc_in(*op->operands[0], ir::Space::Shared)) quiet = false;
     if (op->is(Kind::Free) && quiet) std::erase(live, op->operands[0]);
     if (!is_alloc_in(*op, ir::Space::Shared)) return;
-    offsets[op] = live.empty() ? 0 : (end_of(live.back()) + alignment - 1) / alignment * alignment;
+    const int64_t unit = is_half(op->dtype()) ? alignment : kUsualAlignment;
+    offsets[op] = live.empty() ? 0 : (end_of(live.back()) + unit - 1) / unit * unit;
     live.push_back(op);
     bytes = std::max(bytes, end_of(op));
   });

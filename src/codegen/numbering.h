@@ -35,7 +35,7 @@ struct SharedLayout {
   bool is_dynamic() const { return bytes > kStaticLimit; }
 
   std::unordered_map<const ir::Op*, int64_t> offsets;
-  int64_t alignment = 128;
+  int64_t alignment;
   int64_t bytes = 0;
 };
 

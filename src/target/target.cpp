@@ -1,7 +1,11 @@
 #include "target/target.h"
 
+#include <cpuid.h>
 #include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <array>
 #include <fstream>
 
 #include "support/error.h"
@@ -46,6 +50,13 @@ Target cpu(std::string_view architecture) {
   return target;
 }
 
+bool has_amx() {
+  constexpr unsigned kNeeded = bit_AMXTILE | bit_AMXBF16 | bit_AMXINT8;
+  std::array<unsigned, 4> registers{};
+  auto& [eax, ebx, ecx, edx] = registers;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (edx & kNeeded) == kNeeded;
+}
+
 // Caches are read from the kernel: the C library gives the whole socket's last level, of which a core may reach a part.
 Target host() {
   Target target = cpu("native");
@@ -53,6 +64,7 @@ Target host() {
   target.has_integer_dot = target.vector_bytes == 64 && __builtin_cpu_supports("avx512vnni");
   // Intel's cores take as long over this instruction as over the two multiply-adds that it stands for.
   target.has_bfloat16_dot = target.vector_bytes == 64 && __builtin_cpu_supports("avx512bf16") && amd;
+  if (target.vector_bytes == 64 && has_amx()) target.matrix_registers = 8;
   if (amd && target.has_fma) target.issue_width = 6;
   for (int index = 0;; ++index) {
     const auto file = [&](std::string_view name) {
@@ -82,6 +94,13 @@ Target cuda_target(std::string_view architecture, int multiprocessors, int64_t s
 }
 
 bool host_can_run(const Target& target) { return level_of(target.architecture) <= host_level(); }
+
+bool obtain_matrix_registers() {
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr int kTileData = 18;
+  static const bool granted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return granted;
+}
 
 Target target_named(std::string_view name) {
   if (name == "cpu") {

@@ -48,6 +48,9 @@ Target target_named(std::string_view name);
 // `architecture` is "sm_NN" or "sm_90a", and `shared_bytes` the most that one group may ask for.
 Target cuda_target(std::string_view architecture, int multiprocessors, int64_t shared_bytes);
 
+// Asks Linux to let this process use them. That enlarges every signal's frame, so it waits until a product needs them.
+bool obtain_matrix_registers();
+
 // Whether this machine has every instruction of a CPU target.
 bool host_can_run(const Target& target);
 

@@ -43,8 +43,9 @@ Multiplier multiplier(const Target& target, DType left, DType right, DType sum, 
     const auto is_byte = [](DType dtype) { return bytes_of(dtype) == 1; };
     const auto is_short = [&](DType dtype) { return is_byte(dtype) || dtype == DType::I16 || bytes_of(sum) == 2; };
     if (is_byte(left) && is_byte(right)) {
-      return is_signed(right) ? dot(DType::U8, DType::I8, DType::I32, has_matrices)
-                              : dot(DType::I8, DType::U8, DType::I32, has_matrices);
+      if (has_matrices) return dot(left, right, DType::I32, true);
+      return is_signed(right) ? dot(DType::U8, DType::I8, DType::I32, false)
+                              : dot(DType::I8, DType::U8, DType::I32, false);
     }
     if (is_short(left) && is_short(right)) return dot(DType::I16, DType::I16, DType::I32, false);
   }
@@ -122,10 +123,12 @@ Size dot_tile_side(const Target& target, int64_t other_side, int64_t most) {
 Size slab_depth(const Target& target, const Multiplier& unit, int64_t rows) {
   constexpr int64_t kUnit = 64;
   const int64_t strip = std::max<int64_t>(rows * unit.rows, 6) * bytes_of(unit.left);
-  const int64_t depth = std::max(target.l1_bytes / 4 / strip / kUnit, int64_t{2}) * kUnit;
+  // Matrices of sums take as long to load and store as several steps do.
+  const int64_t share = unit.is_matrix() ? 2 : 4;
+  const int64_t depth = std::max(target.l1_bytes / share / strip / kUnit, int64_t{2}) * kUnit;
   return {depth,
           {depth / 2 / kUnit * kUnit, depth * 3 / 2 / kUnit * kUnit, depth * 2},
-          fmt::format("a strip of the left operand fills a quarter of the {} KiB first-level cache",
+          fmt::format("a strip of the left operand fills 1/{} of the {} KiB first-level cache", share,
                       target.l1_bytes >> 10)};
 }
 

@@ -126,6 +126,9 @@ Pass split_reductions;
 // Where a nest reads an array across its grain, it runs in square tiles, each transposed through a local array.
 Pass stage_transposes;
 
+// Devices: where each thread would store a record of its own, a group gathers them and stores them side by side.
+Pass stage_records;
+
 // Marks divisions and functions whose results are only kept in 16 bits, and hoists the reciprocals of divisors there.
 Pass relax_half_results;
 

@@ -52,6 +52,7 @@ constexpr Step kSteps[] = {
     {"merge_loops", merge_loops},  // And has left one copy of a long loop per element.
     {"split_ranges", split_ranges, For::Cpus},
     {"stage_transposes", stage_transposes},
+    {"stage_records", stage_records, For::Devices},
     {"split_reductions", split_reductions},
     {"split_partial_results", split_reductions, For::Devices},  // There are enough of them to need it again.
     {"reuse_rows", reuse_rows},                  // After splitting, which cannot cut a loop that fills a row.

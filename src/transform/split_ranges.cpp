@@ -68,7 +68,9 @@ class RangeSplitter : public Rewriter {
       ranges = ranges_for(old, wasteful_conditions(old));
       if (ranges.empty() || !std::ranges::all_of(ranges, is_long)) return copy(old);
     }
-    remark(b, Verdict::Rearranged, old, "cut into {} ranges, in each of which its indices run straight", ranges.size());
+    if (ranges.size() > 1)
+      remark(b, Verdict::Rearranged, old, "cut into {} ranges, in each of which its indices run straight",
+             ranges.size());
     const int64_t outer_copies = copies_;
     copies_ *= std::ranges::count_if(ranges, is_long);
     for (auto range = ranges.begin(); range != ranges.end();) {

@@ -258,6 +258,20 @@ def test_threads_scatter_into_an_array_whose_size_is_computed(cpu):
         cpu.agrees(counts, integers(0, high, 50_000))
 
 
+@pytest.mark.parametrize("backend", ["opencl", "cuda"], indirect=True)
+@pytest.mark.parametrize(("side", "dtype"), [(3, np.float32), (4, np.float32), (2, np.float64), (5, np.int8)])
+def test_records_that_a_group_stores_together(backend, side, dtype):
+    def update(f, sums):
+        for p in ty.grid((1, len(f))):
+            square = f[p] @ f[p].T
+            f[p], sums[p - 1] = square, square + 1
+
+    args = integers(-3, 4, 1001, side, side, dtype=dtype), np.zeros((1001, side, side), dtype)
+    config = {"staged_records": 64}
+    assert "stored together" in str(ty.kernel(update, config=config).explain(*args, target="cuda:sm_80"))
+    backend.agrees(update, *args, config=config)
+
+
 def test_device_threads_move_records_as_whole_vectors():
     def transposed(f):
         out = np.empty_like(f)

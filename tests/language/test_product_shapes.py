@@ -85,6 +85,19 @@ def test_narrow_sums_wrap(cpu, dtype, depth):
         cpu.agrees(product, fenced(a, "last"), laid_out(b, flipped))
 
 
+@pytest.mark.parametrize("dtype", [ty.bfloat16, np.int8])
+def test_shapes_of_narrow_products(cpu, dtype):
+    """Where there is AMX, these fill its matrix registers to every extent."""
+
+    def widened(a, b):
+        return (a @ b).astype(np.float32) if dtype is ty.bfloat16 else a.astype(np.int32) @ b.astype(np.int32)
+
+    shapes = [(5, 16, 17), (17, 33, 31), (32, 64, 32), (70, 131, 100), (301, 1100, 150), (29, 4500, 19)]
+    for (m, k, n), flip_left, flip_right in zip(shapes, [0, 1, 0, 1, 0, 1], [0, 0, 1, 1, 0, 0], strict=True):
+        a, b = laid_out(whole(m, k, dtype=dtype), flip_left), laid_out(whole(k, n, dtype=dtype, seed=1), flip_right)
+        np.testing.assert_array_equal(cpu.kernel(widened)(a, b), a.astype(np.float64) @ b.astype(np.float64))
+
+
 def test_padding_never_meets_an_infinity(cpu):
     a, b = np.ones((20, 33), ty.bfloat16), np.ones((33, 20), ty.bfloat16)
     a[:, -1] = b[-1] = np.inf

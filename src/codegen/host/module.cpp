@@ -10,6 +10,7 @@
 #include <map>
 
 #include "codegen/host/arithmetic.h"
+#include "codegen/host/matrices.h"
 #include "codegen/numbering.h"
 #include "ir/linear.h"
 #include "tilery/abi.h"
@@ -551,6 +552,15 @@ class HostEmitter final : public Emitter<Value*> {
       case Kind::Launch: return emit_launch(op);
       case Kind::Result: return fill_result(op);
       case Kind::Sort: return emit_sort(op);
+      case Kind::TakeMatrices:
+      case Kind::LeaveMatrices:
+      case Kind::ClearMatrix:
+      case Kind::MatrixDot: return build_matrix_statement(b, op);
+      case Kind::LoadMatrix:
+      case Kind::StoreMatrix:
+        return build_matrix_statement(
+            b, op, address(op.operands[0], op.operands[1]),
+            b.CreateMul(value(op.operands[2]), b.getInt64(bytes_of(op.operands[0]->dtype()))));
       case Kind::Free:
         if (is_alloc_in(*op.operands[0], ir::Space::Heap)) {
           call_runtime(offsetof(TyRuntime, release), b.getVoidTy(), {call_, memory_of(op.operands[0])});

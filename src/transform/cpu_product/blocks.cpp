@@ -1,6 +1,6 @@
 // Each task owns a block of the result. For each slab of the depth, the right operand's panels stay in the second-level
 // cache while one strip of rows at a time, which stays in the first, meets every panel in a tile of registers.
-#include "transform/cpu_product/operands.h"
+#include "transform/cpu_product/matrices.h"
 #include "transform/lane_access.h"
 
 namespace tilery::transform::cpu_product {
@@ -35,6 +35,7 @@ class BlockProduct {
       sums_ = b.alloc(tiling_.unit.sum, {single->invariant() ? b.select(single, b.index(tile), block) : block});
     }
     Op* panels = b.ceil_div(columns_.count, tiling_.panel());
+    if (tiling_.on_matrices) b.make(Kind::TakeMatrices, {}, {});
     b.loop(slabs, Mode::Serial, [&](Op* slab) {
       Op* first = b.mul(slab, tiling_.slab);
       operands_.start_slab({first, remaining(b, depth, first, tiling_.slab)});
@@ -53,6 +54,7 @@ class BlockProduct {
         });
       });
     });
+    if (tiling_.on_matrices) b.make(Kind::LeaveMatrices, {}, {});
   }
 
  private:
@@ -78,6 +80,7 @@ class BlockProduct {
 
   // A narrow panel takes tiles of half the width, a quarter and so on. Only the narrowest ever masks its loads.
   void multiply_panel(Op* panel, Op* columns) {
+    if (tiling_.on_matrices) return multiply_on_matrices(b, tiling_, operands_, panel, sums_, place_, continues_);
     const auto whole = [&] { multiply(panel, b.index(0), tiling_.vectors, nullptr); };
     if (!tiling_.narrow_tiles) return whole();
     const int64_t lanes = tiling_.unit.lanes;

@@ -102,8 +102,11 @@ void Operands::copy_along_depth(Side side, Op* first, int64_t count, Op* array) 
       product_.nest.fetch_ahead(side, ahead, b.index(0));
       b.store(array, value, {b.add(start, k)});
     });
+    Op* end = b.add(start, terms_.count);
+    if (tiling_.on_matrices)
+      return store_vector(b, array, b.integer(value_type(array->dtype(), unit_.depth * kMatrixSide), 0), end, 0);
     for (int64_t extra = 0; extra + 1 < unit_.depth; ++extra)
-      b.store(array, b.integer(value_type(array->dtype()), 0), {b.add(b.add(start, terms_.count), extra)});
+      b.store(array, b.integer(value_type(array->dtype()), 0), {b.add(end, extra)});
   });
 }
 
@@ -111,13 +114,34 @@ void Operands::start_slab(Interval terms) {
   terms_ = terms;
   if (tiling_.right == Packing::Copied) copy_panels();
   if (tiling_.right == Packing::Transposed) transpose_panels();
+  if (tiling_.on_matrices) pad_panels();
   if (tiling_.flips_left) sum_columns();
+}
+
+Op* Operands::steps() const {
+  return tiling_.on_matrices ? b.mul(b.ceil_div(filled_steps(), kMatrixSide), kMatrixSide) : filled_steps();
+}
+
+void Operands::pad_panels() const {
+  Op* zeros = b.integer(value_type(unit_.right, static_cast<int>(tiling_.panel()) * unit_.depth), 0);
+  b.loops(
+      Ops{b.ceil_div(columns_.count, tiling_.panel()), b.sub(steps(), filled_steps())}, Mode::Serial,
+      [&](const Ops& at) { store_vector(b, panels_, zeros, place_in_panels(at[0], b.add(filled_steps(), at[1]))); });
+}
+
+Ops Operands::left_matrix(int64_t row, Op* step) const {
+  return {strips_, b.add(left_offsets_[row], b.mul(step, unit_.depth)), b.index(pitch())};
+}
+
+Ops Operands::right_matrix(Op* panel, int64_t vector, Op* step) const {
+  return {panels_, b.add(place_in_panels(panel, step), vector * unit_.lanes * unit_.depth),
+          b.index(tiling_.panel() * unit_.depth)};
 }
 
 void Operands::copy_panels() const {
   const int width = unit_.lanes * unit_.depth;
   Op* panels = b.ceil_div(columns_.count, tiling_.panel());
-  b.loop(steps(), Mode::Serial, [&](Op* step) {
+  b.loop(filled_steps(), Mode::Serial, [&](Op* step) {
     // Stale padding could be subnormal, which is slow.
     for (int64_t v = 0; v < tiling_.vectors && !tiling_.whole_panels; ++v) {
       store_vector(b, panels_, b.integer(value_type(unit_.right, width), 0),

@@ -33,7 +33,12 @@ class Operands {
   ir::Op* start_of_sums(ir::Op* panel, ir::Op* vector) const;
   ir::Op* multiply_add(ir::Op* sums, ir::Op* left, ir::Op* right) const;
 
-  ir::Op* steps() const { return b.ceil_div(terms_.count, unit_.depth); }
+  // The operands of a LoadMatrix.
+  ir::Ops left_matrix(int64_t row, ir::Op* step) const;
+  ir::Ops right_matrix(ir::Op* panel, int64_t vector, ir::Op* step) const;
+
+  // On matrices, zeros fill the last one.
+  ir::Op* steps() const;
 
  private:
   ir::Op* factor(Side side, ir::Op* outer, ir::Op* k) const;
@@ -42,7 +47,9 @@ class Operands {
   void copy_along_depth(Side side, ir::Op* first, int64_t count, ir::Op* array) const;
   void copy_panels() const;
   void transpose_panels() const;
+  void pad_panels() const;
   void sum_columns() const;
+  ir::Op* filled_steps() const { return b.ceil_div(terms_.count, unit_.depth); }
   ir::Op* lookahead(int64_t count) const;
   int64_t pitch() const;
   int64_t band() const;
@@ -76,8 +83,8 @@ inline ir::Op* load_vector(ir::Builder& b, ir::Op* array, ir::Op* offset, int la
   return b.make(ir::Kind::LoadLanes, ir::value_type(array->dtype(), lanes), {array, offset}, {.flags = flags});
 }
 
-inline void store_vector(ir::Builder& b, ir::Op* array, ir::Op* value, ir::Op* offset) {
-  b.make(ir::Kind::StoreLanes, {}, {array, value, offset}, {.flags = ir::kAligned});
+inline void store_vector(ir::Builder& b, ir::Op* array, ir::Op* value, ir::Op* offset, int flags = ir::kAligned) {
+  b.make(ir::Kind::StoreLanes, {}, {array, value, offset}, {.flags = flags});
 }
 
 }  // namespace tilery::transform::cpu_product

@@ -1,6 +1,7 @@
 #include "transform/cpu_product/tiling.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/remarks.h"
 
@@ -23,7 +24,16 @@ model::Multiplier multiplier_for(Builder& b, const Product& product, const Targe
   if (is_integer(sum) && bytes_of(sum) == 8 && bytes_of(left) == 1 && bytes_of(right) == 1 &&
       at_most(b, product.most_depth, kTermsThatFit32Bits))
     sum = DType::I32;
-  return model::multiplier(target, left, right, sum, b.context().reorder);
+  const model::Multiplier unit = model::multiplier(target, left, right, sum, b.context().reorder);
+  if (!unit.is_matrix()) return unit;
+  const bool fills = holds(
+      b, b.both(b.lt(b.index(unit.rows / 4), product.most_rows), b.le(b.index(unit.depth / 2), product.most_depth)));
+  if (obtain_matrix_registers() &&
+      choose_whether(b, product.nest.contract(), "matrix_registers", fills, "they pay unless they are mostly padding"))
+    return unit;
+  Target without = target;
+  without.matrix_registers = 0;
+  return model::multiplier(without, left, right, sum, b.context().reorder);
 }
 
 bool spans_at_most(Builder& b, Op* stride, DType dtype, int64_t bytes) {
@@ -36,6 +46,7 @@ Packing left_packing(Builder& b, const Product& product, const Tiling& tiling, c
   const auto plain = product.layout(Side::Left);
   const bool usable = plain && !tiling.flips_left && is_float(unit.left) == is_float(plain->array->dtype()) &&
                       bytes_of(plain->array->dtype()) == bytes_of(unit.left);
+  if (tiling.on_matrices) return Packing::Copied;
   if (unit.depth > 1) {
     if (across) return Packing::Banded;
     const bool whole = usable && is_constant(plain->depth_stride, 1) && is_multiple(b, product.nest.depth, unit.depth);
@@ -103,7 +114,8 @@ std::string_view manner_of(Packing packing) {
 
 }  // namespace
 
-Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(multiplier_for(b, product, target)) {
+Tiling::Tiling(Builder& b, const Product& product, const Target& target)
+    : unit(multiplier_for(b, product, target)), on_matrices(unit.is_matrix()) {
   constexpr int64_t kRowsThatRepayPacking = 256;
   constexpr int64_t kPanelsThatHideAnEdge = 32;
   const Op* about = product.nest.contract();
@@ -111,7 +123,12 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   const int64_t most_columns = size_class(b, product.most_columns, unit.lanes, int64_t{2} * unit.lanes);
   vectors = choose(b, about, "register_vectors", model::tile_vectors(target, unit, most_rows, most_columns));
   rows = choose(b, about, "register_rows", model::tile_rows(target, unit, vectors, most_rows));
-  unrolling = choose(b, about, "depth_unrolling", model::depth_unrolling(target, rows, vectors));
+  const model::Size slab_depth = model::slab_depth(target, unit, rows);
+  if (on_matrices) {
+    rows *= std::exchange(unit.rows, 1);
+    unit.depth /= kMatrixSide;
+  }
+  unrolling = on_matrices ? 1 : choose(b, about, "depth_unrolling", model::depth_unrolling(target, rows, vectors));
 
   flips_left =
       unit.depth == 4 && bytes_of(product.nest.sum_type) > 1 && product.nest.narrowest_type(Side::Left) != unit.left;
@@ -135,17 +152,16 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   // Before AVX-512, masked stores are slow. Short slabs pass over the sums so often that threads would take each
   // other's cache lines.
   const auto result = product.plain_result(Ops(product.batch.size(), b.index(0)));
-  sums_in_result =
-      !streams && result && result->array->dtype() == unit.sum && (whole_panels || target.smallest_masked_bytes == 1);
-  narrow_tiles = !whole_panels && (right == Packing::None ||
-                                   (vectors > 1 && at_most(b, product.most_columns, kPanelsThatHideAnEdge * panel())));
+  sums_in_result = !streams && !on_matrices && result && result->array->dtype() == unit.sum &&
+                   (whole_panels || target.smallest_masked_bytes == 1);
+  narrow_tiles =
+      !whole_panels && !on_matrices &&
+      (right == Packing::None || (vectors > 1 && at_most(b, product.most_columns, kPanelsThatHideAnEdge * panel())));
 
   const bool share_sets =
       streams && is_multiple(b, product.layout(Side::Right)->depth_stride, 4096 / bytes_of(unit.right));
-  const int64_t longest_slab =
-      choose(b, about, "slab_depth",
-             streams ? model::streamed_slab_depth(rows, share_sets) : model::slab_depth(target, unit, rows),
-             Rounding::MayDiffer);
+  const int64_t longest_slab = choose(
+      b, about, "slab_depth", streams ? model::streamed_slab_depth(rows, share_sets) : slab_depth, Rounding::MayDiffer);
   // Slabs are even, and whole vectors long.
   const int64_t grain = std::min<int64_t>(longest_slab, int64_t{unit.lanes} * unit.depth);
   Op* slabs = b.max(b.ceil_div(product.most_depth, longest_slab), b.index(1));
@@ -153,8 +169,9 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target) : unit(
   const int64_t elements = (choose(b, about, "panel_kib", model::panel_kib(target)) << 10) / bytes_of(unit.right);
   Op* most_panels = positive(b, b.floor_div(b.index(elements / panel()), slab), kMostColumns / panel());
   choose_blocks(b, product, *this, most_panels, product.nest.is_on_host() ? target.cores : 1);
-  remark(b, Verdict::Tiled, about, "{} x {} sums in registers{}; the left operand is {}, and the right {}", rows,
-         panel(), unit.depth > 1 ? fmt::format(", {} terms an instruction", unit.depth) : "", manner_of(left),
+  remark(b, Verdict::Tiled, about, "{} x {} sums in {}registers{}; the left operand is {}, and the right {}", rows,
+         panel(), on_matrices ? "matrix " : "",
+         unit.depth > 1 && !on_matrices ? fmt::format(", {} terms an instruction", unit.depth) : "", manner_of(left),
          manner_of(right));
 }
 

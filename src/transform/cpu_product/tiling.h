@@ -12,12 +12,16 @@ enum class Packing : uint8_t {
   Banded,      // The left operand, several strips at a time, with its rows side by side.
 };
 
+// The rows of a matrix register, and also the steps and columns that it holds.
+inline constexpr int kMatrixSide = 16;
+
 struct Tiling {
   Tiling(ir::Builder& b, const Product& product, const Target& target);
 
   int64_t panel() const { return unit.lanes * vectors; }  // The columns of a register tile.
 
-  model::Multiplier unit;
+  model::Multiplier unit;  // On matrices, that of one row and one step, by which operands are packed.
+  bool on_matrices;
   int64_t vectors;
   int64_t rows;  // Of a strip.
   int64_t unrolling;

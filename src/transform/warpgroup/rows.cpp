@@ -168,7 +168,15 @@ class RowStreamer : public Rewriter {
     left_ring_.emplace(b, 1, roles.thread());
     right_ring_.emplace(b, stages, roles.thread());
     if (plan.last) values_ring_.emplace(b, stages, roles.thread());
-    roles.run([&] { each_block([&] { copy_block(); }); }, [&] { each_block([&] { compute_block(); }); });
+    turns_.reset();
+    if (plan.last && choose_whether(b, plan.scores, "take_turns", true, "the warpgroups would otherwise idle together",
+                                    Rounding::Same))
+      turns_.emplace(b, roles.thread());
+    roles.run([&] { each_block([&] { copy_block(); }); },
+              [&] {
+                if (turns_) turns_->start(roles.warpgroup());
+                each_block([&] { compute_block(); });
+              });
     plan_.reset();
     return nullptr;
   }
@@ -350,8 +358,11 @@ class RowStreamer : public Rewriter {
     compute_tile(pass, first_column(b.index(0)), false);
     b.loop(b.add(window_.count, -1), Mode::Serial, [&](Op* step) {
       Op* weights = rounded();
-      start_scores(weights);
-      start_sums(pass, weights);
+      const auto start_both = [&] {
+        start_scores(weights);
+        start_sums(pass, weights);
+      };
+      turns_ ? turns_->take(start_both) : start_both();
       await_scores(1);
       take_tile(pass, b.add(step, 1));
       await_sums();
@@ -483,6 +494,7 @@ class RowStreamer : public Rewriter {
   std::optional<Roles> roles_;
   std::optional<Operand> left_, right_, values_;  // The first product's operands, and the last one's right.
   std::optional<Ring> left_ring_, right_ring_, values_ring_;
+  std::optional<Turns> turns_;
   Ops batch_extents_;
   Op* rows_ = nullptr;
   Op* columns_ = nullptr;

@@ -63,6 +63,26 @@ void Ring::release(Op* stage) const {
   b.when(b.eq(b.mod(thread_, kWarp), b.index(0)), [&] { b.make(Kind::Signal, {}, {signals_, b.add(stage, stages_)}); });
 }
 
+Turns::Turns(Builder& builder, Op* thread)
+    : b(builder), thread_(thread), signals_(b.alloc(DType::U64, {b.index(2)}, {.space = Space::Shared})) {
+  b.when(b.eq(thread, b.index(0)), [&] {
+    for (const int n : {0, 1}) b.make(Kind::StartSignal, {}, {signals_, b.index(n)}, {.count = kWarps / 2});
+  });
+}
+
+void Turns::start(Op* warpgroup) {
+  warpgroup_ = warpgroup;
+  lap_ = b.var_holding(b.cast(b.eq(warpgroup, b.index(0)), DType::I32));
+}
+
+void Turns::take(const std::function<void()>& body) const {
+  b.make(Kind::AwaitSignal, {}, {signals_, warpgroup_, b.load(lap_)});
+  b.store(lap_, b.apply(Kind::Xor, {b.load(lap_), narrow(b, 1)}));
+  body();
+  b.when(b.eq(b.mod(thread_, kWarp), b.index(0)),
+         [&] { b.make(Kind::Signal, {}, {signals_, b.sub(b.index(1), warpgroup_)}); });
+}
+
 std::optional<Operand::View> Operand::view_of(Rewriter& rewriter, const Factor& factor) {
   Builder& b = rewriter.builder();
   const Op* load = factor.value;

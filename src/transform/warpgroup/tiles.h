@@ -44,6 +44,22 @@ class Ring {
   ir::Op* lap_ = nullptr;  // Its parity.
 };
 
+// Has the two warpgroups start their products alternately, so that one's other work runs beside the other's products.
+class Turns {
+ public:
+  Turns(ir::Builder& b, ir::Op* thread);
+
+  void start(ir::Op* warpgroup);
+  void take(const std::function<void()>& body) const;
+
+ private:
+  ir::Builder& b;
+  ir::Op* thread_;
+  ir::Op* signals_;
+  ir::Op* warpgroup_ = nullptr;
+  ir::Op* lap_ = nullptr;
+};
+
 // One operand's way from main memory to the tensor cores.
 class Operand {
  public:
