@@ -1,6 +1,7 @@
 #include "runtime/opencl_device.h"
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,33 @@ pid_t opened_by = 0;
 
 // The driver's threads do not survive a fork, so a child that called it would wait for ever.
 bool forked() { return opened_by != getpid(); }
+
+// Threads that start while one of these lives get address space for a large stack. Unoptimised, PoCL keeps there a copy
+// of every value for each thread of a group.
+class LargeStacks {
+ public:
+  LargeStacks() {
+    constexpr size_t kBytes = size_t{256} << 20;
+    pthread_getattr_default_np(&attributes_);
+    pthread_attr_getstacksize(&attributes_, &usual_);
+    set(std::max(usual_, kBytes));
+  }
+  ~LargeStacks() {
+    set(usual_);
+    pthread_attr_destroy(&attributes_);
+  }
+  LargeStacks(const LargeStacks&) = delete;
+  LargeStacks& operator=(const LargeStacks&) = delete;
+
+ private:
+  void set(size_t bytes) {
+    pthread_attr_setstacksize(&attributes_, bytes);
+    pthread_setattr_default_np(&attributes_);
+  }
+
+  pthread_attr_t attributes_{};
+  size_t usual_ = 0;
+};
 
 Api load_api() {
   // PoCL 3.1 miscompiles some kernels that have barriers when it vectorises across work-items. It has no build option
@@ -126,7 +154,11 @@ Device::Device() : api(load_api()), id_(choose_device(api)) {
 }
 
 Device& Device::get() {
-  static Device& device = *new Device;  // The driver may be gone by the time static objects are destroyed.
+  // Never destroyed: the driver may be gone by the time static objects are.
+  static Device& device = *[] {
+    const LargeStacks for_drivers_threads;
+    return new Device;
+  }();
   if (forked()) {
     throw UserError(ErrorKind::RuntimeError,
                     "OpenCL cannot be used in a process that was forked after using it. Start workers with "

@@ -23,6 +23,7 @@ constexpr int64_t kLargestPrivateBytes = 1024;
 constexpr int64_t kSharedForReductions = 8 << 10;
 constexpr int64_t kWorthVectors = 1 << 16;  // Fewer iterations are better spread over more threads.
 constexpr int64_t kLongestBodyForRecords = 400;
+constexpr int64_t kLongestUnrolled = 48;  // A longer step has enough loads of its own in flight.
 constexpr int64_t kMostGroups = (int64_t{1} << 31) - 1;
 
 template <class Visit>
@@ -323,7 +324,9 @@ void DeviceKernel::share_out(Op* loop) {
   if (can_fail) b.begin(Kind::Attempt, value_type(DType::Bool), {});
   per_thread_ = true;
   b.when(active_, [&] {
-    const int64_t steps = register_rows_.empty() && any_op(nest.body(), is_loop) ? 0 : steps_for(pieces.count());
+    int64_t size = 0;
+    const bool is_long = any_op(nest.body(), [&](const Op* op) { return is_loop(op) || ++size > kLongestUnrolled; });
+    const int64_t steps = register_rows_.empty() && is_long ? 0 : steps_for(pieces.count());
     if (steps == 0) return b.loop(b.ceil_div(b.sub(pieces.count(), member_), team_), Mode::Serial, run);
     // Steps without a condition let the device issue all their loads before it needs any.
     const bool exact = b.decide(b.eq(pieces.count(), b.index(steps * team_)));

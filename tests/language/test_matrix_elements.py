@@ -279,7 +279,7 @@ def test_device_threads_move_records_as_whole_vectors():
             out[p] = f[p].T
         return out
 
-    code = ty.kernel(transposed).compile(normal(1 << 17, 3, 3), target="cuda:sm_80").ir()
+    code = ty.kernel(transposed, config={"staged_records": 0}).compile(normal(1 << 17, 3, 3), target="cuda:sm_80").ir()
     aligned = [line for line in code.splitlines() if "flags=32" in line]
     assert [sum(name in line for line in aligned) for name in ("load_lanes", "store_lanes")] == [9, 9]
 
