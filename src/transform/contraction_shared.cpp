@@ -1,6 +1,9 @@
 // A group computes one square tile of the result, a slab of the depth at a time through shared memory. Each thread
-// keeps a small square of sums, spread out so that neighbouring threads hold neighbouring columns.
+// keeps a square of sums, in blocks of four by four, and holds its share of the next slab while it multiplies this one.
 
+#include <algorithm>
+
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/contraction.h"
 
@@ -10,8 +13,9 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kSumsPerSide = 4;
-constexpr int64_t kSlab = 16;
+constexpr int kBlock = 4;
+constexpr int64_t kMostGroups = (int64_t{1} << 31) - 2;  // No device has the memory for more results.
+constexpr int64_t kSlabBytes = 64;                       // Of each row or column, in a tile of single blocks.
 
 class SharedProduct {
  public:
@@ -21,78 +25,138 @@ class SharedProduct {
         side_(target.max_group >= 256  ? 16
               : target.max_group >= 64 ? 8
                                        : 4),
-        tile_(side_ * kSumsPerSide) {}
+        blocks_(blocks_per_side(target)),
+        tile_(side_ * kBlock * blocks_),
+        slab_(kSlabBytes / std::max(bytes_of(product.sum_type), 4) / blocks_) {}
 
   void build() {
     remark(b, Verdict::Tiled, product_.contract(), "{0} x {0} per group, through shared memory, {1} deep", tile_,
-           kSlab);
+           slab_);
     Ops extents = product_.batch;
     extents.push_back(b.ceil_div(product_.rows, tile_));
     extents.push_back(b.ceil_div(product_.columns, tile_));
     const Ops ids = b.begin(Kind::Launch, {}, {b.product(extents)}, {.count = side_ * side_})->body().args;
     thread_ = ids[1];
-    batch_ = unflatten(b, ids[0], extents);
-    Op* first_row = b.mul(batch_[batch_.size() - 2], tile_);
-    Op* first_column = b.mul(batch_.back(), tile_);
+    batch_ = unflatten(b, b.assume(ids[0], {0, kMostGroups}), extents);
+    Operand left{Side::Left, b.mul(batch_[batch_.size() - 2], tile_), product_.rows};
+    Operand right{Side::Right, b.mul(batch_.back(), tile_), product_.columns};
     batch_.resize(batch_.size() - 2);
-    Op* left = b.alloc(product_.sum_type, {b.index(kSlab * pitch())}, {.space = Space::Shared});
-    Op* right = b.alloc(product_.sum_type, {b.index(kSlab * pitch())}, {.space = Space::Shared});
-    Ops sums;
-    each_sum([&](Op*, Op*, size_t) { sums.push_back(b.var_holding(zero())); });
+    for (Operand* operand : {&left, &right}) {
+      operand->stages = b.alloc(product_.sum_type, {b.index(2 * slab_ * pitch())}, {.space = Space::Shared});
+      for (int64_t n = 0; n < tile_ * slab_; n += side_ * side_)
+        operand->held.push_back(b.var(value_type(product_.sum_type)));
+      fetch(*operand, b.index(0));
+    }
+    Ops sums(static_cast<size_t>(kBlock) * blocks_ * blocks_);
+    for (Op*& sum : sums) sum = b.var_holding(b.integer(value_type(product_.sum_type, kBlock), 0));
 
-    b.loop(b.ceil_div(product_.depth, kSlab), Mode::Serial, [&](Op* slab) {
-      Op* first_k = b.mul(slab, kSlab);
+    // With two stages, one barrier a slab keeps any thread from overwriting what another still reads.
+    b.loop(b.ceil_div(product_.depth, slab_), Mode::Serial, [&](Op* slab) {
+      Op* stage = b.mul(b.mod(slab, 2), slab_ * pitch());
+      for (const Operand* operand : {&left, &right}) put(*operand, stage);
       b.make(Kind::Barrier, {}, {});
-      stage(left, true, first_row, product_.rows, first_k, [&](Op* i, Op* k) { return product_.left(batch_, i, k); });
-      stage(right, false, first_column, product_.columns, first_k,
-            [&](Op* j, Op* k) { return product_.right(batch_, k, j); });
-      b.make(Kind::Barrier, {}, {});
-      b.loop(b.index(kSlab), Mode::Serial, [&](Op* k) {
-        each_sum([&](Op* row, Op* column, size_t number) {
-          Op* start = b.mul(k, pitch());
-          b.combine_into(Kind::Add, sums[number],
-                         b.mul(b.load(left, {b.add(start, row)}), b.load(right, {b.add(start, column)})));
-        });
-      });
+      for (const Operand* operand : {&left, &right}) fetch(*operand, b.mul(b.add(slab, 1), slab_));
+      b.loop(b.index(slab_), Mode::Unrolled,
+             [&](Op* k) { multiply(left, right, b.add(stage, b.mul(k, pitch())), sums); });
     });
-    each_sum([&](Op* row, Op* column, size_t number) {
-      Op* i = b.add(first_row, row);
-      Op* j = b.add(first_column, column);
-      b.when(b.both(b.lt(i, product_.rows), b.lt(j, product_.columns)),
-             [&] { product_.finish(batch_, i, j, b.load(sums[number])); });
-    });
+    finish(left, right, sums);
     b.end();
   }
 
  private:
-  int64_t pitch() const { return tile_ + 1; }  // Keeps a column's elements in different banks.
-  Op* zero() { return b.integer(value_type(product_.sum_type), 0); }
+  struct Operand {
+    Side side;
+    Op* first;  // Row or column.
+    Op* extent;
+    Op* stages = nullptr;  // Each is [k][row or column].
+    Ops held;              // Vars, on their way there.
+  };
 
-  void each_sum(const std::function<void(Op* row, Op* column, size_t number)>& visit) {
-    for (int64_t number = 0; number < kSumsPerSide * kSumsPerSide; ++number) {
-      visit(b.add(b.floor_div(thread_, side_), number / kSumsPerSide * side_),
-            b.add(b.mod(thread_, side_), number % kSumsPerSide * side_), number);
+  // Larger tiles read half as much for each product, if there are enough of them and their sums fit the registers.
+  int64_t blocks_per_side(const Target& target) const {
+    const int64_t large = side_ * kBlock * 2;
+    Op* tiles = b.mul(b.mul(b.floor_div(product_.rows, large), b.floor_div(product_.columns, large)),
+                      b.product(product_.batch));
+    const bool fills = bytes_of(product_.sum_type) <= 4 && holds(b, b.le(b.index(target.cores * 3 / 4), tiles));
+    return choose(b, product_.contract(), "thread_sums", fills ? 8 : 4, {4, 8},
+                  "the largest tiles that give most multiprocessors one", Rounding::Same) /
+           kBlock;
+  }
+
+  int64_t pitch() const { return tile_ + kBlock; }  // Keeps a column's elements in different banks, and rows aligned.
+
+  // A thread's nth share of a slab, as a row or column and a term. Neighbouring threads follow the operand's grain.
+  std::pair<Op*, Op*> share(const Operand& operand, size_t n) const {
+    const Grain grain = product_.grain(operand.side);
+    Op* number = b.add(thread_, static_cast<int64_t>(n) * side_ * side_);
+    if (grain == Grain::Depth || (grain == Grain::Neither && operand.side == Side::Left))
+      return {b.floor_div(number, slab_), b.mod(number, slab_)};
+    return {b.mod(number, tile_), b.floor_div(number, tile_)};
+  }
+
+  // Past the depth there are zeros. Past the other edge, the last row or column is repeated.
+  void fetch(const Operand& operand, Op* first_term) const {
+    for (size_t n = 0; n < operand.held.size(); ++n) {
+      const auto [within, term] = share(operand, n);
+      Op* outer = b.min(b.add(operand.first, within), b.add(operand.extent, -1));
+      Op* k = b.add(first_term, term);
+      b.store(operand.held[n], b.integer(value_type(product_.sum_type), 0));
+      b.when(b.lt(k, product_.depth), [&] {
+        Op* element = operand.side == Side::Left ? product_.left(batch_, outer, k) : product_.right(batch_, k, outer);
+        b.store(operand.held[n], b.cast(element, product_.sum_type));
+      });
     }
   }
 
-  // Fills shared[k][outer], with zeros past the edges. Neighbouring threads go along the depth or along the tile.
-  void stage(Op* shared, bool along_depth, Op* first_outer, Op* extent, Op* first_k,
-             const std::function<Op*(Op*, Op*)>& element) {
-    for (int64_t first = 0; first < tile_ * kSlab; first += side_ * side_) {
-      Op* number = b.add(thread_, first);
-      Op* k = along_depth ? b.mod(number, kSlab) : b.floor_div(number, tile_);
-      Op* outer = along_depth ? b.floor_div(number, kSlab) : b.mod(number, tile_);
-      Op* value = b.var_holding(zero());
-      b.when(b.both(b.lt(b.add(first_outer, outer), extent), b.lt(b.add(first_k, k), product_.depth)),
-             [&] { b.store(value, b.cast(element(b.add(first_outer, outer), b.add(first_k, k)), product_.sum_type)); });
-      b.store(shared, b.load(value), {b.add(b.mul(k, pitch()), outer)});
+  void put(const Operand& operand, Op* stage) const {
+    for (size_t n = 0; n < operand.held.size(); ++n) {
+      const auto [within, term] = share(operand, n);
+      b.store(operand.stages, b.load(operand.held[n]), {b.add(stage, b.add(b.mul(term, pitch()), within))});
     }
+  }
+
+  // Where a thread's nth block of rows or columns starts in the tile.
+  Op* block_of(const Operand& operand, int64_t n) const {
+    Op* own = operand.side == Side::Left ? b.floor_div(thread_, side_) : b.mod(thread_, side_);
+    return b.mul(b.add(own, n * side_), kBlock);
+  }
+
+  void multiply(const Operand& left, const Operand& right, Op* start, const Ops& sums) const {
+    const auto read = [&](const Operand& operand, int64_t n) {
+      return b.make(Kind::LoadLanes, value_type(product_.sum_type, kBlock),
+                    {operand.stages, b.add(start, block_of(operand, n))}, {.flags = kAligned});
+    };
+    auto sum = sums.begin();
+    for (int64_t row = 0; row < kBlock * blocks_; ++row) {
+      Op* factor = b.shuffle({read(left, row / kBlock)}, std::vector(kBlock, static_cast<int>(row % kBlock)));
+      for (int64_t n = 0; n < blocks_; ++n) b.combine_into(Kind::Add, *sum++, b.mul(factor, read(right, n)));
+    }
+  }
+
+  void finish(const Operand& left, const Operand& right, const Ops& sums) const {
+    // Through a thread's own memory, the epilogue is compiled once.
+    Op* all = b.alloc(product_.sum_type, {b.index(std::ssize(sums) * kBlock)}, {.space = Space::Private});
+    for (int64_t n = 0; n < std::ssize(sums); ++n)
+      b.make(Kind::StoreLanes, {}, {all, b.load(sums[n]), b.index(n * kBlock)});
+    b.loop(b.index(std::ssize(sums)), Mode::Serial, [&](Op* n) {
+      Op* row = b.floor_div(n, blocks_);
+      Op* i = b.add(b.add(left.first, block_of(left, 0)),
+                    b.add(b.mul(b.floor_div(row, kBlock), side_ * kBlock), b.mod(row, kBlock)));
+      Op* j = b.add(b.add(right.first, block_of(right, 0)), b.mul(b.mod(n, blocks_), side_ * kBlock));
+      Op* count = b.max(b.min(b.sub(product_.columns, j), b.index(kBlock)), b.index(0));
+      const auto one = [&](Op* lane) {
+        product_.finish(batch_, i, b.add(j, lane), b.load(all, {b.add(b.mul(n, kBlock), lane)}));
+      };
+      b.when(b.lt(i, product_.rows), [&] { b.loop(count, Mode::Lanes, one, kBlock); });
+    });
   }
 
   Builder& b;
   const ContractionNest& product_;
-  int64_t side_;
+  int64_t side_;  // Threads.
+  int64_t blocks_;
   int64_t tile_;
+  int64_t slab_;
   Op* thread_ = nullptr;
   Ops batch_;
 };

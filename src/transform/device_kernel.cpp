@@ -7,6 +7,7 @@
 #include "ir/choices.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
+#include "transform/aligned_pieces.h"
 #include "transform/lane_access.h"
 #include "transform/lane_choice.h"
 
@@ -94,6 +95,19 @@ int DeviceKernel::vector_width(const Nest& nest) const {
   return irregular ? 1 : target_.vector_bytes / widest;
 }
 
+// A row in registers needs constant indices, so it can have no ragged last vector. Its ends may be taken singly,
+// though.
+void DeviceKernel::align_register_rows() {
+  const auto is_whole = [&](const Op* row) { return is_multiple(b, rewriter_.map(row->operands[0]), width_); };
+  if (std::ranges::all_of(register_rows_, is_whole)) return;
+  const auto is_like_first = [&](Op* loop) {
+    return loop->parent == shared_loops_[0]->parent && Nest(loop).loops.size() == 1;
+  };
+  if (std::ranges::all_of(shared_loops_, is_like_first))
+    row_anchor_ = anchor_of(rewriter_, shared_loops_[0], width_, team_arrays_);
+  if (!row_anchor_) width_ = 1;
+}
+
 // An array that each loop touches only at its own index stays with the threads that own its elements.
 void DeviceKernel::find_register_rows() {
   for (Op* array : team_arrays_) {
@@ -144,10 +158,7 @@ void DeviceKernel::plan_team(const Ops& statements) {
   needs_whole_group_ |= !communicated_.empty() || register_rows_.size() < team_arrays_.size();
   width_ = by_schedule ? 1 : target_.vector_bytes;
   for (Op* loop : shared_loops_) width_ = std::min(width_, vector_width(Nest(loop)));
-  // A row in registers cannot have a ragged last vector: its index would not be a constant.
-  for (const Op* row : register_rows_) {
-    if (!is_multiple(b, rewriter_.map(row->operands[0]), width_)) width_ = 1;
-  }
+  align_register_rows();
   Op* longest = b.index(1);
   for (Op* loop : shared_loops_) {
     Op* size = b.index(1);
@@ -170,7 +181,7 @@ void DeviceKernel::plan_team(const Ops& statements) {
                         "each thread has several full accesses in flight");
   }
   const int most = register_rows_.empty() ? std::min(target_.max_group, 2 * kUsualGroup) : target_.max_group;
-  team_ = std::min(most, needs_whole_group_ || target_.warp == 1 ? kWarpLanes : 8);
+  team_ = std::min(most, needs_whole_group_ || row_anchor_ || target_.warp == 1 ? kWarpLanes : 8);
   while (team_ < most && b.decide(b.lt(b.index(team_ * per_thread), longest))) team_ *= 2;
   threads_ = team_;
   if (!needs_whole_group_ && team_ <= target_.warp) {
@@ -251,11 +262,29 @@ void DeviceKernel::run_nest(Op* loop) {
     threads_ = on_groups_ ? 1 : threads_per_group(loop);
     length = mapping_of(loop) != 0 ? 1 : elements_per_thread(nest);
   }
-  Pieces pieces(rewriter_, nest, length);
-  if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), length)) pieces.assume_whole();
   for (const Op* axis : nest.loops)
     remark(b, Verdict::Parallel, axis, "on the device, {} thread{} for each iteration", team_, team_ == 1 ? "" : "s");
+  if (const std::optional<Linear> anchor = anchor_of(rewriter_, nest.innermost(), length, {}))
+    return launch_aligned(nest, length, *anchor);
+  Pieces pieces(rewriter_, nest, length);
+  if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), length)) pieces.assume_whole();
   launch(pieces.count(), [&](Op* piece) { pieces.run(piece, {.count = length, .mode = Mode::Lanes}); });
+}
+
+// A row's threads take its vectors, and then its single elements.
+void DeviceKernel::launch_aligned(const Nest& nest, int width, const Linear& anchor) {
+  Ops extents = rewriter_.map(nest.extents());
+  for (Op*& extent : extents) extent = b.max(extent, b.index(0));
+  Op* vectors = AlignedPieces::most_vectors(b, extents.back(), width);
+  extents.back() = b.add(vectors, AlignedPieces::most_singles(width));
+  launch(b.product(extents), [&](Op* iteration) {
+    const Ops indices = unflatten(b, iteration, extents);
+    nest.enter(rewriter_, indices);
+    const AlignedPieces pieces(rewriter_, nest.innermost(), width, anchor);
+    Op* n = indices.back();
+    b.when(pieces.has_vector(n), [&] { pieces.run_vector(n); });
+    b.when(b.le(vectors, n), [&] { pieces.run_single(b.sub(n, vectors)); });
+  });
 }
 
 void DeviceKernel::run_once(const Ops& statements, const std::function<void()>& before,
@@ -307,34 +336,61 @@ int64_t DeviceKernel::steps_for(Op* pieces) {
   return 0;
 }
 
+void DeviceKernel::take_steps(const Op* loop, Op* pieces, bool counted,
+                              const std::function<void(Op*, Op*, bool)>& run) {
+  const auto piece_of = [&](Op* step) { return b.add(b.mul(step, team_), member_); };
+  int64_t size = 0;
+  const bool is_long = any_op(loop->body(), [&](const Op* op) { return is_loop(op) || ++size > kLongestUnrolled; });
+  const int64_t steps = register_rows_.empty() && is_long ? 0 : steps_for(pieces);
+  if (steps == 0) {
+    return b.loop(b.ceil_div(b.sub(pieces, member_), team_), Mode::Serial,
+                  [&](Op* step) { run(step, piece_of(step), counted); });
+  }
+  // Steps without a condition let the device issue all their loads before it needs any.
+  const bool exact = counted && b.decide(b.eq(pieces, b.index(steps * team_)));
+  for (int64_t n = 0; n < steps; ++n) {
+    Op* step = b.index(n);
+    const bool full = exact || n < steps - granule();
+    b.when(full ? b.boolean(true) : b.lt(piece_of(step), pieces), [&] { run(step, piece_of(step), full || counted); });
+  }
+}
+
+void DeviceKernel::share_pieces(const Nest& nest) {
+  Pieces pieces(rewriter_, nest, width_);
+  if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), width_)) pieces.assume_whole();
+  take_steps(nest.innermost(), pieces.count(), true, [&](Op* step, Op* piece, bool) {
+    row_shift_ = b.mul(b.sub(step, piece), width_);
+    pieces.run(piece, {.count = width_, .mode = Mode::Lanes});
+  });
+}
+
+void DeviceKernel::share_aligned(const Op* loop, const Linear& anchor) {
+  const AlignedPieces pieces(rewriter_, loop, width_, anchor);
+  Op* vectors = AlignedPieces::most_vectors(b, rewriter_.map(loop->operands[0]), width_);
+  take_steps(loop, vectors, false, [&](Op* step, Op* vector, bool surely_there) {
+    row_shift_ = b.sub(b.mul(step, width_), pieces.first_of(vector));
+    b.when(surely_there ? b.boolean(true) : pieces.has_vector(vector), [&] { pieces.run_vector(vector); });
+  });
+  // Only a team without rows in registers can be smaller than the number of singles.
+  for (int first = 0; first < AlignedPieces::most_singles(width_); first += team_) {
+    Op* single = b.add(member_, first);
+    row_shift_ = b.sub(b.index(kRowElementsPerThread), pieces.index_of(single));
+    pieces.run_single(single);
+  }
+}
+
 void DeviceKernel::share_out(Op* loop) {
   const Nest nest(loop);
   for (const Op* axis : nest.loops) remark(b, Verdict::Parallel, axis, "shared among a team of {} threads", team_);
   const std::vector<Accumulator> accumulators = accumulators_of(loop);
   for (const auto& [var, combiner] : accumulators)
     partial_sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));
-  Pieces pieces(rewriter_, nest, width_);
-  if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), width_)) pieces.assume_whole();
-  const auto run = [&](Op* step) {
-    Op* piece = b.add(b.mul(step, team_), member_);
-    row_shift_ = b.mul(b.sub(step, piece), width_);
-    pieces.run(piece, {.count = width_, .mode = Mode::Lanes});
-  };
+  std::optional<Linear> anchor = row_anchor_;
+  if (register_rows_.empty() && nest.loops.size() == 1) anchor = anchor_of(rewriter_, loop, width_, team_arrays_);
   const bool can_fail = any_op(loop->body(), [](const Op* op) { return op->has(kFails); });
   if (can_fail) b.begin(Kind::Attempt, value_type(DType::Bool), {});
   per_thread_ = true;
-  b.when(active_, [&] {
-    int64_t size = 0;
-    const bool is_long = any_op(nest.body(), [&](const Op* op) { return is_loop(op) || ++size > kLongestUnrolled; });
-    const int64_t steps = register_rows_.empty() && is_long ? 0 : steps_for(pieces.count());
-    if (steps == 0) return b.loop(b.ceil_div(b.sub(pieces.count(), member_), team_), Mode::Serial, run);
-    // Steps without a condition let the device issue all their loads before it needs any.
-    const bool exact = b.decide(b.eq(pieces.count(), b.index(steps * team_)));
-    for (int64_t step = 0; step < steps; ++step) {
-      const bool full = exact || step < steps - granule();
-      b.when(full ? b.boolean(true) : b.lt(b.add(member_, step * team_), pieces.count()), [&] { run(b.index(step)); });
-    }
-  });
+  b.when(active_, [&] { anchor ? share_aligned(loop, *anchor) : share_pieces(nest); });
   per_thread_ = false;
   if (can_fail) {
     // The team must leave together, or the rest would wait at a barrier. The first failure is the one reported.
@@ -351,7 +407,7 @@ void DeviceKernel::share_out(Op* loop) {
 
 Op* DeviceKernel::allocate(Op* old) {
   if (register_rows_.contains(old))
-    return b.alloc(old->dtype(), {b.index(kRowElementsPerThread)}, {.space = Space::Private});
+    return b.alloc(old->dtype(), {b.index(kRowElementsPerThread + 1)}, {.space = Space::Private});
   if (fits(old, per_thread_)) {
     const int64_t count = std::max<int64_t>(old->operands[0]->range.high, 1);
     if (!per_thread_) shared_bytes_ += count * bytes_of(old->dtype());

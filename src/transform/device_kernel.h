@@ -40,6 +40,7 @@ class DeviceKernel {
   void find_register_rows();
   void find_shared_arrays();
   int vector_width(const Nest& nest) const;
+  void align_register_rows();
   int threads_per_group(const ir::Op* loop) const;
   int elements_per_thread(const Nest& nest) const;
   int64_t granule() const;
@@ -48,7 +49,13 @@ class DeviceKernel {
   void launch(ir::Op* count, const std::function<void(ir::Op*)>& body);
 
   void synchronise_for(ir::Op* statement);
+  void launch_aligned(const Nest& nest, int width, const ir::Linear& anchor);
   void share_out(ir::Op* loop);
+  void share_pieces(const Nest& nest);
+  void share_aligned(const ir::Op* loop, const ir::Linear& anchor);
+  // Runs this thread's share of a loop's pieces. The last of them may be missing, unless they are `counted`.
+  void take_steps(const ir::Op* loop, ir::Op* pieces, bool counted,
+                  const std::function<void(ir::Op* step, ir::Op* piece, bool surely_there)>& run);
   ir::Op* allocate(ir::Op* old);
   ir::Op* access(ir::Op* old);
 
@@ -74,6 +81,7 @@ class DeviceKernel {
   int team_ = 1;
   int threads_ = 1;
   int width_ = 1;
+  std::optional<ir::Linear> row_anchor_;  // Loops that share rows in registers must be cut alike.
 
   // While building.
   int host_depth_ = 0;

@@ -17,6 +17,7 @@ class MathExpander final : public Rewriter {
       case Kind::FloorDiv:
       case Kind::Mod: {
         const Ops operands = map(old->operands);
+        const Builder::Outside outside(b, depth_of(b, old, operands));
         Op* result = expand_division(b, target_, old->kind, operands[0], operands[1]);
         return old->dtype() == DType::Index ? b.assume(result, old->range) : result;
       }

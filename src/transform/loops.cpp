@@ -220,6 +220,11 @@ bool known_equal(const Function& function, Op* a, Op* b) {
   return difference == Linear{};
 }
 
+bool is_counted(const Op* index) {
+  return index->invariant() || index->is(Kind::None) ||
+         (index->has(kPure) && std::ranges::all_of(index->operands, is_counted));
+}
+
 bool is_multiple(Builder& b, Op* index, int64_t of) {
   if (index->range.multiple % of == 0) return true;
   if (index->invariant()) return b.decide(b.eq(b.mod(index, of), b.index(0)));

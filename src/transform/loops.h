@@ -88,6 +88,9 @@ class Pieces {
 // Whether the guards so far show that two indices are equal.
 bool known_equal(const ir::Function& function, ir::Op* a, ir::Op* b);
 
+// Whether an index follows from invariants and the indices of loops alone.
+bool is_counted(const ir::Op* index);
+
 // Whether a condition is invariant and true of the call being compiled; specialises on it if it is invariant.
 inline bool holds(ir::Builder& b, ir::Op* condition) { return condition->invariant() && b.decide(condition); }
 

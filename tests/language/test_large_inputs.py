@@ -102,3 +102,20 @@ def test_streamed_records(backend):
 
     x = whole(STREAMED // 12 + 5)
     assert np.array_equal(backend.kernel(spread)(x), np.stack([x, -x, 2 * x], axis=1))
+
+
+def rows_in_registers(x, weights):
+    centred = x - x.max(axis=1, keepdims=True)
+    return centred * weights - centred.min(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("backend", ["opencl", "cuda"], indirect=True)
+@pytest.mark.parametrize(
+    ("dtype", "length"), [(np.int8, 531), (np.float16, 257), (np.float16, 2055), (np.float32, 130)]
+)
+def test_rows_that_start_between_vectors(backend, dtype, length):
+    random = np.random.default_rng(length)
+    x, weights = (random.integers(-3, 4, shape).astype(dtype) for shape in [(1 + 66_000 // length, length), length])
+    backend.agrees(lambda x, weights: x[:, 1:] * weights[:-1], x, weights, tolerance=0)
+    backend.agrees(lambda x, weights: (x * weights).max(axis=1), x[:19], weights, tolerance=0)
+    backend.agrees(rows_in_registers, x[:19], weights, tolerance=0)

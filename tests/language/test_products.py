@@ -70,3 +70,12 @@ def test_attention_with_a_running_softmax(backend, size):
 
     for n in (131, 25):
         backend.agrees(attention, normal(n, 20), normal(n, 20, seed=1), normal(n, 33))
+
+
+@pytest.mark.parametrize("backend", ["opencl", "cuda"], indirect=True)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64])
+def test_the_larger_tiles_of_a_device(backend, dtype):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-3, 4, shape).astype(dtype) for shape in [(2, 150, 37), (37, 131)])
+    for left, right in ((a, b), (a.mT.copy().mT, b.T.copy().T)):
+        backend.agrees(lambda a, b: a @ b + b[0], left, right, tolerance=0, config={"thread_sums": 8})

@@ -1,6 +1,8 @@
 // Operations written in terms of simpler ones, for expand_math. All work on any number of lanes.
 #pragma once
 
+#include <algorithm>
+
 #include "ir/builder.h"
 #include "target/target.h"
 
@@ -29,5 +31,13 @@ ir::Op* expand_conditional_swap(ir::Builder& b, const Target& target, const ir::
 
 // Whether a device computes or owns this, rather than the host.
 bool is_in_launch(const ir::Op* op);
+
+// Where an old operation stood. Branches and dear arithmetic are not hoisted, so its expansion must be built there, and
+// not where it is first used.
+inline int depth_of(const ir::Builder& b, const ir::Op* old, const ir::Ops& operands) {
+  int depth = std::clamp(old->parent->depth, 1, b.depth());
+  for (const ir::Op* operand : operands) depth = std::max(depth, operand->parent->depth);
+  return depth;
+}
 
 }  // namespace tilery::transform

@@ -87,10 +87,7 @@ Op* expand_library_call(Builder& b, const Target& target, const Op* old, const O
   const InlineForm* form = inline_form_of(old, target);
   if (target.is_device() || (!form && !overflows_early(old))) return b.apply(kind, operands, old->attrs);
 
-  // A branch is not hoisted as arithmetic is, so it is built where the call stood.
-  int depth = std::max(old->parent->depth, 1);
-  for (const Op* operand : operands) depth = std::max(depth, operand->parent->depth);
-  const Builder::Outside outside(b, depth);
+  const Builder::Outside outside(b, depth_of(b, old, operands));
   const auto size = [&](Op* x) { return b.apply(Kind::Abs, {x}); };
   if (!form) {
     Op* result = b.apply(kind, operands, old->attrs);

@@ -14,12 +14,6 @@ constexpr int kChunk = 8;  // The elements in 16 bytes.
 constexpr size_t kMostAxes = 5;
 constexpr int64_t kLongestStride = int64_t{1} << 39;
 
-// Whether the host has an index without reading it from the device.
-bool is_counted(const Op* index) {
-  return index->invariant() || index->is(Kind::None) ||
-         (index->has(kPure) && std::ranges::all_of(index->operands, is_counted));
-}
-
 Op* narrow(Builder& b, int64_t value) { return b.integer(value_type(DType::I32), value); }
 
 }  // namespace
