@@ -53,7 +53,6 @@ AlignedPieces::AlignedPieces(Rewriter& rewriter, const Op* loop, int width, cons
 }
 
 Op* AlignedPieces::first_of(Op* vector) const { return b.add(head_, b.mul(vector, width_)); }
-Op* AlignedPieces::has_vector(Op* vector) const { return b.le(b.add(first_of(vector), width_), extent_); }
 
 void AlignedPieces::run_vector(Op* vector) const {
   const Origin origin(b, loop_);
@@ -63,13 +62,7 @@ void AlignedPieces::run_vector(Op* vector) const {
 }
 
 Op* AlignedPieces::index_of(Op* single) const {
-  Op* vectors = most_vectors(b, b.sub(extent_, head_), width_);
-  return b.select(b.lt(single, head_), single, b.add(single, b.mul(vectors, width_)));
-}
-
-void AlignedPieces::run_single(Op* single) const {
-  Op* index = index_of(single);
-  b.when(b.lt(index, extent_), [&] { rewriter_.inline_block(loop_->body(), {index}); });
+  return b.select(b.lt(single, head_), single, b.add(single, b.mul(vectors(), width_)));
 }
 
 }  // namespace tilery::transform

@@ -20,12 +20,11 @@ class AlignedPieces {
   }
   static int most_singles(int width) { return 2 * width; }
 
+  ir::Op* vectors() const { return most_vectors(b, b.sub(extent_, head_), width_); }
   ir::Op* first_of(ir::Op* vector) const;
-  ir::Op* has_vector(ir::Op* vector) const;
   void run_vector(ir::Op* vector) const;
 
-  ir::Op* index_of(ir::Op* single) const;
-  void run_single(ir::Op* single) const;  // If the row has it.
+  ir::Op* index_of(ir::Op* single) const;  // Beyond the row, if that has fewer.
 
  private:
   ir::Rewriter& rewriter_;

@@ -35,7 +35,7 @@ class SharedProduct {
     Ops extents = product_.batch;
     extents.push_back(b.ceil_div(product_.rows, tile_));
     extents.push_back(b.ceil_div(product_.columns, tile_));
-    const Ops ids = b.begin(Kind::Launch, {}, {b.product(extents)}, {.count = side_ * side_})->body().args;
+    const Ops ids = b.begin(Kind::Launch, {}, {b.product(extents)}, {.slot = 2, .count = side_ * side_})->body().args;
     thread_ = ids[1];
     batch_ = unflatten(b, b.assume(ids[0], {0, kMostGroups}), extents);
     Operand left{Side::Left, b.mul(batch_[batch_.size() - 2], tile_), product_.rows};
@@ -54,8 +54,9 @@ class SharedProduct {
     b.loop(b.ceil_div(product_.depth, slab_), Mode::Serial, [&](Op* slab) {
       Op* stage = b.mul(b.mod(slab, 2), slab_ * pitch());
       for (const Operand* operand : {&left, &right}) put(*operand, stage);
-      b.make(Kind::Barrier, {}, {});
+      // After the barrier, the compiler would delay these loads until the products are almost done.
       for (const Operand* operand : {&left, &right}) fetch(*operand, b.mul(b.add(slab, 1), slab_));
+      b.make(Kind::Barrier, {}, {});
       b.loop(b.index(slab_), Mode::Unrolled,
              [&](Op* k) { multiply(left, right, b.add(stage, b.mul(k, pitch())), sums); });
     });

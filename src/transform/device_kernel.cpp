@@ -206,7 +206,9 @@ void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
   if (narrow) needed = b.assume(needed, {0, kMostGroups / teams});
   groups_ = loops ? b.min(needed, b.index(static_cast<int64_t>(target_.cores) * (has_scratch_ ? 2 : 1024))) : needed;
   host_depth_ = b.depth();
-  const Ops ids = b.begin(Kind::Launch, {}, {groups_}, {.count = threads_})->body().args;
+  // A team's loads and its barriers take turns, so a multiprocessor idles unless it has a second one.
+  const int resident = team_ == 2 * kUsualGroup && !register_rows_.empty() ? 2 : 0;
+  const Ops ids = b.begin(Kind::Launch, {}, {groups_}, {.slot = resident, .count = threads_})->body().args;
   group_ = ids[0];
   thread_ = ids[1];
   member_ = b.mod(thread_, team_);
@@ -282,8 +284,10 @@ void DeviceKernel::launch_aligned(const Nest& nest, int width, const Linear& anc
     nest.enter(rewriter_, indices);
     const AlignedPieces pieces(rewriter_, nest.innermost(), width, anchor);
     Op* n = indices.back();
-    b.when(pieces.has_vector(n), [&] { pieces.run_vector(n); });
-    b.when(b.le(vectors, n), [&] { pieces.run_single(b.sub(n, vectors)); });
+    b.when(b.lt(n, pieces.vectors()), [&] { pieces.run_vector(n); });
+    Op* index = pieces.index_of(b.sub(n, vectors));
+    b.when(b.both(b.le(vectors, n), b.lt(index, rewriter_.map(nest.innermost()->operands[0]))),
+           [&] { rewriter_.inline_block(nest.body(), {index}); });
   });
 }
 
@@ -301,10 +305,17 @@ void DeviceKernel::run_once(const Ops& statements, const std::function<void()>& 
 std::optional<Op*> DeviceKernel::rewrite(Op* old) {
   if (old->is(Kind::Alloc)) return allocate(old);
   if (old->is(Kind::Update) && partial_sums_.contains(array_of(old))) {
-    b.update(old->attrs.combiner, partial_sums_.at(array_of(old)), rewriter_.map(stored_value(old)));
+    Op* value = rewriter_.map(stored_value(old));
+    if (counts_) value = b.select(counts_, value, b.constant(identity(old->attrs.combiner, value->dtype())));
+    b.update(old->attrs.combiner, partial_sums_.at(array_of(old)), value);
     return nullptr;
   }
   if (is_memory_access(old)) {
+    if (counts_ && old->has(kWrites) && !register_rows_.contains(array_of(old))) {
+      rewriter_.map(old->operands);  // Outside the branch, where other statements find them too.
+      b.when(counts_, [&] { access(old); });
+      return nullptr;
+    }
     if (per_thread_) return access(old);
     synchronise_for(old);
     if (!old->has(kWrites)) return access(old);
@@ -336,46 +347,60 @@ int64_t DeviceKernel::steps_for(Op* pieces) {
   return 0;
 }
 
-void DeviceKernel::take_steps(const Op* loop, Op* pieces, bool counted,
-                              const std::function<void(Op*, Op*, bool)>& run) {
+// Loads under a branch would start only when the earlier steps have ended. So a thread without a piece repeats the last
+// one, to no effect.
+void DeviceKernel::run_if_below(const Op* loop, Op* n, Op* count, const std::function<void(Op*)>& run) {
+  const bool repeats = loop->attrs.mode == Mode::Array && loop->operands[0]->invariant() && communicated_.empty() &&
+                       std::ranges::all_of(loop->body().ops, [&](const Op* op) {
+                         if (op->is(Kind::Update)) return partial_sums_.contains(array_of(op));
+                         // What it reads may be being overwritten, and so must not be an index.
+                         if (is_memory_access(op))
+                           return (op->is(Kind::Load) || op->is(Kind::Store)) && is_counted(offset_of(op));
+                         return op->has(kPure) || op->is(Kind::Load);
+                       });
+  if (!repeats) return b.when(b.lt(n, count), [&] { run(n); });
+  counts_ = b.lt(n, count);
+  run(b.min(n, b.max(b.add(count, -1), b.index(0))));
+  counts_ = nullptr;
+}
+
+void DeviceKernel::take_steps(Op* loop, Op* count, Op* most, const std::function<void(Op*, Op*)>& run) {
   const auto piece_of = [&](Op* step) { return b.add(b.mul(step, team_), member_); };
   int64_t size = 0;
-  const bool is_long = any_op(loop->body(), [&](const Op* op) { return is_loop(op) || ++size > kLongestUnrolled; });
-  const int64_t steps = register_rows_.empty() && is_long ? 0 : steps_for(pieces);
-  if (steps == 0) {
-    return b.loop(b.ceil_div(b.sub(pieces, member_), team_), Mode::Serial,
-                  [&](Op* step) { run(step, piece_of(step), counted); });
-  }
-  // Steps without a condition let the device issue all their loads before it needs any.
-  const bool exact = counted && b.decide(b.eq(pieces, b.index(steps * team_)));
+  const Block& body = Nest(loop).body();
+  const bool is_long = any_op(body, [&](const Op* op) { return is_loop(op) || ++size > kLongestUnrolled; });
+  const int64_t steps = register_rows_.empty() && is_long ? 0 : steps_for(most);
+  if (steps == 0)
+    return b.loop(b.ceil_div(b.sub(count, member_), team_), Mode::Serial, [&](Op* step) { run(step, piece_of(step)); });
+  const bool exact = count == most && b.decide(b.eq(count, b.index(steps * team_)));
   for (int64_t n = 0; n < steps; ++n) {
-    Op* step = b.index(n);
-    const bool full = exact || n < steps - granule();
-    b.when(full ? b.boolean(true) : b.lt(piece_of(step), pieces), [&] { run(step, piece_of(step), full || counted); });
+    const auto take = [&](Op* piece) { run(b.index(n), piece); };
+    exact || n < steps - granule() ? take(piece_of(b.index(n))) : run_if_below(loop, piece_of(b.index(n)), count, take);
   }
 }
 
 void DeviceKernel::share_pieces(const Nest& nest) {
   Pieces pieces(rewriter_, nest, width_);
   if (is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), width_)) pieces.assume_whole();
-  take_steps(nest.innermost(), pieces.count(), true, [&](Op* step, Op* piece, bool) {
+  take_steps(nest.loops[0], pieces.count(), pieces.count(), [&](Op* step, Op* piece) {
     row_shift_ = b.mul(b.sub(step, piece), width_);
     pieces.run(piece, {.count = width_, .mode = Mode::Lanes});
   });
 }
 
-void DeviceKernel::share_aligned(const Op* loop, const Linear& anchor) {
+void DeviceKernel::share_aligned(Op* loop, const Linear& anchor) {
   const AlignedPieces pieces(rewriter_, loop, width_, anchor);
-  Op* vectors = AlignedPieces::most_vectors(b, rewriter_.map(loop->operands[0]), width_);
-  take_steps(loop, vectors, false, [&](Op* step, Op* vector, bool surely_there) {
+  Op* most = AlignedPieces::most_vectors(b, rewriter_.map(loop->operands[0]), width_);
+  take_steps(loop, pieces.vectors(), most, [&](Op* step, Op* vector) {
     row_shift_ = b.sub(b.mul(step, width_), pieces.first_of(vector));
-    b.when(surely_there ? b.boolean(true) : pieces.has_vector(vector), [&] { pieces.run_vector(vector); });
+    pieces.run_vector(vector);
   });
   // Only a team without rows in registers can be smaller than the number of singles.
   for (int first = 0; first < AlignedPieces::most_singles(width_); first += team_) {
-    Op* single = b.add(member_, first);
-    row_shift_ = b.sub(b.index(kRowElementsPerThread), pieces.index_of(single));
-    pieces.run_single(single);
+    run_if_below(loop, pieces.index_of(b.add(member_, first)), rewriter_.map(loop->operands[0]), [&](Op* index) {
+      row_shift_ = b.sub(b.index(kRowElementsPerThread), index);
+      rewriter_.inline_block(loop->body(), {index});
+    });
   }
 }
 

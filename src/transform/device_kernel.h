@@ -52,10 +52,11 @@ class DeviceKernel {
   void launch_aligned(const Nest& nest, int width, const ir::Linear& anchor);
   void share_out(ir::Op* loop);
   void share_pieces(const Nest& nest);
-  void share_aligned(const ir::Op* loop, const ir::Linear& anchor);
-  // Runs this thread's share of a loop's pieces. The last of them may be missing, unless they are `counted`.
-  void take_steps(const ir::Op* loop, ir::Op* pieces, bool counted,
-                  const std::function<void(ir::Op* step, ir::Op* piece, bool surely_there)>& run);
+  void share_aligned(ir::Op* loop, const ir::Linear& anchor);
+  // Runs this thread's share of a loop's `count` pieces. There are `most` of them, or one fewer.
+  void take_steps(ir::Op* loop, ir::Op* count, ir::Op* most,
+                  const std::function<void(ir::Op* step, ir::Op* piece)>& run);
+  void run_if_below(const ir::Op* loop, ir::Op* n, ir::Op* count, const std::function<void(ir::Op*)>& run);
   ir::Op* allocate(ir::Op* old);
   ir::Op* access(ir::Op* old);
 
@@ -92,6 +93,7 @@ class DeviceKernel {
   ir::Op* member_ = nullptr;
   ir::Op* active_ = nullptr;     // False in teams past the last iteration.
   ir::Op* row_shift_ = nullptr;  // From an element's index to its place in this thread's part of a row.
+  ir::Op* counts_ = nullptr;     // If not null: whether the iteration at hand is more than a stand-in.
   bool per_thread_ = true;
   std::unordered_map<const ir::Op*, ir::Op*> partial_sums_;
   std::unordered_map<const ir::Op*, ir::Op*> scratch_offsets_;

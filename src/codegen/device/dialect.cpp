@@ -71,7 +71,7 @@ __device__ inline void mma_f16(f32& c0, f32& c1, f32& c2, f32& c3, u32 a0, u32 a
 
 constexpr Spelling kCudaSpellings[] = {
     {"kernel", "extern \"C\" __global__ void __launch_bounds__($1) $0"},
-    {"kernel.alone", "extern \"C\" __global__ void __launch_bounds__($1, 1) $0"},
+    {"kernel.resident", "extern \"C\" __global__ void __launch_bounds__($1, $2) $0"},
     {"view", "const __grid_constant__ View $0", "struct alignas(64) View { u64 words[16]; };"},
     {"float64", "", "typedef double f64;"},
     {"group", "blockIdx.x"},

@@ -50,10 +50,10 @@ class KernelEmitter final : public Emitter<Lanes> {
       parameters.push_back(format("{}i64* failure", out_.dialect().global));
       if (out_.dialect().addresses_are_buffers) parameters.emplace_back("i64 unused_offset");
     }
-    // Registers can only change hands if the kernel starts with a known number.
-    const bool alone = ir::any_op(launch_.body(), [](const Op* op) { return op->is(Kind::KeepRegisters); });
+    const ir::Attributes& attrs = launch_.attrs;
+    const Spelling& kind = *out_.dialect().find({attrs.slot > 0 ? "kernel.resident" : "", "kernel"});
     const std::string head =
-        out_.spell(alone ? "kernel.alone" : "kernel", {kUnnamed, std::to_string(launch_.attrs.count)});
+        out_.expand(kind, {kUnnamed, std::to_string(attrs.count), std::to_string(attrs.slot)}, DType::U32);
     out_.open(format("{}({})", head, join(parameters)));
     declare_shared_memory();
     for (size_t i = 0; i < captures.size(); ++i) bind(captures[i], {receive(*captures[i], format("p{}", i))});

@@ -188,7 +188,8 @@ void Operand::multiply(Op* sums, Op* adds, Op* stage, int step, Op* fragment) co
 
 Roles::Roles(Builder& builder, const Target& target, Op* count)
     : b(builder), count_(modest(b, count, 1)), groups_(b.min(count_, b.index(target.cores))) {
-  const Ops args = b.begin(Kind::Launch, {}, {groups_}, {.count = kWarps * kWarp + kThreads})->body().args;
+  // Registers can only change hands if the kernel starts with a known number.
+  const Ops args = b.begin(Kind::Launch, {}, {groups_}, {.slot = 1, .count = kWarps * kWarp + kThreads})->body().args;
   group_ = args[0];
   thread_ = args[1];
 }
