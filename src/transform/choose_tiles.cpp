@@ -133,13 +133,26 @@ bool has_large_temporary(const Function& function) {
   });
 }
 
+bool needs_large_temporary(const Function& whole, const Target& target) {
+  const Function tensors = promote_arrays(whole, target);
+  if (!has_large_temporary(tensors)) return false;
+  if (!target.is_device()) return true;
+  // A device may keep a product's rows in registers instead.
+  const Tentative trial(*whole.context);
+  const size_t choices = whole.context->choices.size();
+  const bool needs = has_large_temporary(inline_rows(merge_nests(fuse(tensors, target), target), target));
+  trial.retract();
+  whole.context->choices.resize(choices);
+  return needs;
+}
+
 }  // namespace
 
 Function choose_tiles(const Function& function, const Target& target) {
   const Tentative attempt(*function.context);
   const size_t choices = function.context->choices.size();
   Function whole = TileChooser(function, target, true).run();
-  if (!any_op(function.body(), is_tile) || !has_large_temporary(promote_arrays(whole, target))) return whole;
+  if (!any_op(function.body(), is_tile) || !needs_large_temporary(whole, target)) return whole;
   attempt.retract();
   function.context->choices.resize(choices);
   return TileChooser(function, target, false).run();

@@ -244,9 +244,13 @@ class FusionPlanner {
     }
     if (profile.contracts) {
       const Site& site = sites[0];
-      const bool is_epilogue = (site.root->is(Kind::Tensor) || site.root->is(Kind::Each)) &&
-                               site.loops.size() == site.parallel_loops &&
-                               site.loops.size() == site.root->operands.size();
+      // Through a reshape, its rows and columns would no longer be loops.
+      const auto follows_one_loop = [](const Position& at) {
+        return at.irregular == 0 && std::popcount(at.depths) <= 1;
+      };
+      const bool is_epilogue =
+          (site.root->is(Kind::Tensor) || site.root->is(Kind::Each)) && site.loops.size() == site.parallel_loops &&
+          site.loops.size() == site.root->operands.size() && std::ranges::all_of(site.subscripts, follows_one_loop);
       if (sites.size() == 1 && is_epilogue && !product_roots_.contains(site.root)) return nullptr;
       return "a matrix product fuses only with one elementwise use of it";
     }

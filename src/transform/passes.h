@@ -55,6 +55,12 @@ Pass fuse;
 //   for j { s[j] = sum(x[:, j]) }; for j { m[j] = max(x[:, j]) }   =>   for j { s[j] = ...; m[j] = ... }
 Pass merge_nests;
 
+// A float32 temporary that is only ever read to be rounded to 16 bits, as a product's operands are, holds those.
+Pass narrow_temporaries;
+
+// Devices: a parallel loop around large matrix products becomes Serial, so that each of them is tiled for the device.
+Pass expose_products;
+
 // CPUs: products and the row-wise statements between them run one block of rows at a time, so their temporaries never
 // exist whole. Blocks skip the columns that an affine mask rules out.
 Pass block_rows;

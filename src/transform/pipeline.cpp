@@ -32,6 +32,8 @@ constexpr Step kSteps[] = {
     {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
     {"fuse", fuse},
     {"merge_nests", merge_nests},
+    {"narrow_temporaries", narrow_temporaries},
+    {"expose_products", expose_products, For::Devices},
     {"block_rows", block_rows, For::Cpus},
     {"inline_rows", inline_rows, For::Devices},
     {"tile_stencils", tile_stencils},

@@ -111,7 +111,7 @@ def rows_in_registers(x, weights):
 
 @pytest.mark.parametrize("backend", ["opencl", "cuda"], indirect=True)
 @pytest.mark.parametrize(
-    ("dtype", "length"), [(np.int8, 531), (np.float16, 257), (np.float16, 2055), (np.float32, 130)]
+    ("dtype", "length"), [(np.int8, 531), (np.float16, 257), (np.float16, 2055), (np.float32, 130), (np.float32, 1160)]
 )
 def test_rows_that_start_between_vectors(backend, dtype, length):
     random = np.random.default_rng(length)

@@ -79,3 +79,13 @@ def test_the_larger_tiles_of_a_device(backend, dtype):
     a, b = (random.integers(-3, 4, shape).astype(dtype) for shape in [(2, 150, 37), (37, 131)])
     for left, right in ((a, b), (a.mT.copy().mT, b.T.copy().T)):
         backend.agrees(lambda a, b: a @ b + b[0], left, right, tolerance=0, config={"thread_sums": 8})
+
+
+def test_a_product_that_is_reshaped_stays_tiled(backend):
+    def merged_heads(weights, values):
+        return (weights @ values).swapaxes(0, 1).reshape(weights.shape[1], -1) + 1
+
+    random = np.random.default_rng(0)
+    args = [random.integers(-3, 4, shape).astype(np.float32) for shape in [(3, 50, 40), (3, 40, 30)]]
+    backend.agrees(merged_heads, *args, tolerance=0)
+    assert "sums in registers" in str(ty.kernel(merged_heads).explain(*args))

@@ -74,6 +74,17 @@ def test_computed_operand_and_epilogue(backend):
     backend.agrees(layer, x, w, bias, tolerance=0)
 
 
+def test_a_layer_between_products_is_kept_in_16_bits(backend):
+    def two_layers(x, first, second):
+        return (np.maximum(x @ first, 0) @ second).astype(np.float32)
+
+    x, first, second = operand(40, 300) // 3, operand(300, 50) // 3, operand(50, 300, seed=1)
+    want = wide(np.maximum(wide(x) @ wide(first), 0).astype(x.dtype)) @ wide(second)
+    np.testing.assert_array_equal(backend.kernel(two_layers)(x, first, second), want)
+    code = ty.kernel(two_layers).compile(x, first, second).ir("narrow_temporaries")
+    assert [" bf16" in line for line in code.splitlines() if " alloc " in line] == [True, False]
+
+
 # Enough of the larger tiles to fill a GPU, in more than one band.
 @pytest.mark.parametrize(("m", "k", "n"), [(2304, 320, 2048), (2300, 72, 2056), (2101, 67, 1001), (2304, 64, 1024)])
 def test_large_tiles(backend, m, k, n):

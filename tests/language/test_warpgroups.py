@@ -189,6 +189,58 @@ def test_what_is_not_finite_spreads_as_in_numpy(backend, position, value):
     assert_close(backend, causal, *args)
 
 
+def test_masks_that_are_data_or_arguments(backend):
+    def masked(q, k, v, bias, lengths, window):
+        apart = distance(q, k)
+        live = (apart >= 0) & (apart < window) & (np.arange(k.shape[-2]) < lengths[:, None, None])
+        return softmax(np.where(live, q @ k.mT * 0.25 + bias, -np.inf)) @ v
+
+    bias = normal(700, 700, dtype=ty.bfloat16)
+    for window in (1, 300):
+        assert_close(backend, masked, *heads((2,), 700, 700, 32, 32), bias, np.array([700, 555]), window)
+
+
+def flash(q, k, v):
+    out = np.empty_like(q)
+    for h, i in ty.tile(*q.shape[:2]):
+        top = np.full((h.size, i.size, 1), -np.inf, np.float32)
+        total = np.zeros_like(top)
+        sums = np.zeros((h.size, i.size, q.shape[2]), np.float32)
+        for j in ty.tile(k.shape[1]):
+            scores = np.where(i.index[:, None] >= j.index, q[h, i] @ k[h, j].mT * 0.25, -np.inf)
+            higher = np.maximum(top, scores.max(axis=-1, keepdims=True))
+            weights, scale = np.exp(scores - higher), np.exp(top - higher)
+            total = total * scale + weights.sum(axis=-1, keepdims=True)
+            sums = sums * scale + weights.astype(v.dtype) @ v[h, j]
+            top = higher
+        out[h, i] = sums / total
+    return out
+
+
+def head_by_head(q, k, v):
+    out = np.empty_like(q)
+    for h in range(len(q)):
+        out[h] = causal(q[h], k[h], v[h])
+    return out
+
+
+@pytest.mark.parametrize("function", [flash, head_by_head])
+def test_attention_in_tiles_and_loops(backend, function):
+    args = heads((3,), 500, 500, 64, 64)
+    got = run(backend, function, args, {"recompute_product": 1})
+    np.testing.assert_allclose(got.astype(np.float64), causal(*widened(args)), atol=0.03)
+
+
+def test_heads_between_projections(backend):
+    def layer(x, projections, merge):
+        batch, length, width = x.shape
+        q, k, v = ((x @ projections[n] / 10).reshape(batch, length, 3, width // 3).swapaxes(1, 2) for n in (0, 1, 2))
+        return attention(q, k, v).swapaxes(1, 2).reshape(x.shape) @ merge
+
+    shapes = (2, 200, 96), (3, 96, 96), (96, 96)
+    assert_close(backend, layer, *(normal(*shape, dtype=ty.bfloat16) for shape in shapes))
+
+
 def test_the_nearest_of_many(backend):
     def nearest(points, centres):
         return np.argmin((centres * centres).sum(axis=1) - 2 * (points @ centres.T), axis=1)

@@ -91,7 +91,8 @@ class Rescaling {
 
 // Half-planes outside which a value is the combiner's identity.
 HalfPlanes planes_of(const RowAndColumn& place, Op* value, Kind combiner) {
-  value = before_rounding(value);
+  while (value->is(Kind::Cast) && is_float(value->dtype()) && is_float(value->operands[0]->dtype()))
+    value = value->operands[0];
   for (const bool side : {true, false}) {
     if (value->is(Kind::Select) && holds_number(value->operands[side ? 2 : 1], identity(combiner, value->dtype())))
       return place.implied_by(value->operands[0], side);
