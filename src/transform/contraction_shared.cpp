@@ -2,6 +2,7 @@
 // keeps a square of sums, in blocks of four by four, and holds its share of the next slab while it multiplies this one.
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/choices.h"
 #include "ir/remarks.h"
@@ -35,16 +36,22 @@ class SharedProduct {
     Ops extents = product_.batch;
     extents.push_back(b.ceil_div(product_.rows, tile_));
     extents.push_back(b.ceil_div(product_.columns, tile_));
-    const Ops ids = b.begin(Kind::Launch, {}, {b.product(extents)}, {.slot = 2, .count = side_ * side_})->body().args;
+    Operand left = operand_of(Side::Left);
+    Operand right = operand_of(Side::Right);
+    // Single elements have too many addresses for half the registers.
+    const int resident = left.run > 1 && right.run > 1 ? 2 : 0;
+    const Ops ids =
+        b.begin(Kind::Launch, {}, {b.product(extents)}, {.slot = resident, .count = side_ * side_})->body().args;
     thread_ = ids[1];
     batch_ = unflatten(b, b.assume(ids[0], {0, kMostGroups}), extents);
-    Operand left{Side::Left, b.mul(batch_[batch_.size() - 2], tile_), product_.rows};
-    Operand right{Side::Right, b.mul(batch_.back(), tile_), product_.columns};
-    batch_.resize(batch_.size() - 2);
+    for (Operand* operand : {&right, &left}) {
+      operand->first = b.mul(batch_.back(), tile_);
+      batch_.pop_back();
+    }
     for (Operand* operand : {&left, &right}) {
       operand->stages = b.alloc(product_.sum_type, {b.index(2 * slab_ * pitch())}, {.space = Space::Shared});
-      for (int64_t n = 0; n < tile_ * slab_; n += side_ * side_)
-        operand->held.push_back(b.var(value_type(product_.sum_type)));
+      for (int64_t n = 0; n < per_thread(); n += operand->run)
+        operand->held.push_back(b.var(value_type(product_.sum_type, operand->run)));
       fetch(*operand, b.index(0));
     }
     Ops sums(static_cast<size_t>(kBlock) * blocks_ * blocks_);
@@ -67,8 +74,10 @@ class SharedProduct {
  private:
   struct Operand {
     Side side;
-    Op* first;  // Row or column.
-    Op* extent;
+    Op* extent;  // Its rows or columns.
+    bool along_depth;
+    int run;  // The neighbours that a thread fetches together.
+    Op* first = nullptr;
     Op* stages = nullptr;  // Each is [k][row or column].
     Ops held;              // Vars, on their way there.
   };
@@ -86,25 +95,44 @@ class SharedProduct {
 
   int64_t pitch() const { return tile_ + kBlock; }  // Keeps a column's elements in different banks, and rows aligned.
 
-  // A thread's nth share of a slab, as a row or column and a term. Neighbouring threads follow the operand's grain.
-  std::pair<Op*, Op*> share(const Operand& operand, size_t n) const {
-    const Grain grain = product_.grain(operand.side);
-    Op* number = b.add(thread_, static_cast<int64_t>(n) * side_ * side_);
-    if (grain == Grain::Depth || (grain == Grain::Neither && operand.side == Side::Left))
-      return {b.floor_div(number, slab_), b.mod(number, slab_)};
-    return {b.mod(number, tile_), b.floor_div(number, tile_)};
+  int64_t per_thread() const { return tile_ * slab_ / (side_ * side_); }
+
+  Operand operand_of(Side side) const {
+    const Grain grain = product_.grain(side);
+    const bool along_depth = grain == Grain::Depth || (grain == Grain::Neither && side == Side::Left);
+    Op* extent = side == Side::Left ? product_.rows : product_.columns;
+    const bool in_runs = per_thread() % kBlock == 0 && is_multiple(b, along_depth ? product_.depth : extent, kBlock);
+    return {side, extent, along_depth, in_runs ? kBlock : 1};
   }
 
-  // Past the depth there are zeros. Past the other edge, the last row or column is repeated.
+  // The start of a thread's nth run in a slab, as a row or column and a term. Neighbouring threads follow the grain.
+  std::pair<Op*, Op*> share(const Operand& operand, size_t n) const {
+    Op* number = b.add(thread_, static_cast<int64_t>(n) * side_ * side_);
+    const int64_t runs = (operand.along_depth ? slab_ : tile_) / operand.run;
+    Op* along = b.mul(b.mod(number, runs), operand.run);
+    Op* across = b.floor_div(number, runs);
+    return operand.along_depth ? std::pair(across, along) : std::pair(along, across);
+  }
+
+  // Past the depth there are zeros. Past the other edge, the last rows or columns are repeated.
   void fetch(const Operand& operand, Op* first_term) const {
+    std::vector<int> lanes(operand.run);
+    std::iota(lanes.begin(), lanes.end(), 0);
     for (size_t n = 0; n < operand.held.size(); ++n) {
       const auto [within, term] = share(operand, n);
-      Op* outer = b.min(b.add(operand.first, within), b.add(operand.extent, -1));
+      Op* outer = b.min(b.add(operand.first, within), b.add(operand.extent, operand.along_depth ? -1 : -operand.run));
       Op* k = b.add(first_term, term);
-      b.store(operand.held[n], b.integer(value_type(product_.sum_type), 0));
+      b.store(operand.held[n], b.integer(value_type(product_.sum_type, operand.run), 0));
       b.when(b.lt(k, product_.depth), [&] {
-        Op* element = operand.side == Side::Left ? product_.left(batch_, outer, k) : product_.right(batch_, k, outer);
-        b.store(operand.held[n], b.cast(element, product_.sum_type));
+        Ops values;
+        for (const int lane : lanes) {
+          Op* own = b.add(outer, operand.along_depth ? 0 : lane);
+          Op* own_k = b.add(k, operand.along_depth ? lane : 0);
+          Op* value =
+              operand.side == Side::Left ? product_.left(batch_, own, own_k) : product_.right(batch_, own_k, own);
+          values.push_back(b.cast(value, product_.sum_type));
+        }
+        b.store(operand.held[n], b.shuffle(values, lanes));
       });
     }
   }
@@ -112,7 +140,14 @@ class SharedProduct {
   void put(const Operand& operand, Op* stage) const {
     for (size_t n = 0; n < operand.held.size(); ++n) {
       const auto [within, term] = share(operand, n);
-      b.store(operand.stages, b.load(operand.held[n]), {b.add(stage, b.add(b.mul(term, pitch()), within))});
+      Op* place = b.add(stage, b.add(b.mul(term, pitch()), within));
+      Op* values = b.load(operand.held[n]);
+      if (operand.run > 1 && !operand.along_depth) {
+        b.make(Kind::StoreLanes, {}, {operand.stages, values, place}, {.flags = kAligned});
+        continue;
+      }
+      for (int lane = 0; lane < operand.run; ++lane)
+        b.store(operand.stages, b.shuffle({values}, {lane}), {b.add(place, lane * pitch())});
     }
   }
 

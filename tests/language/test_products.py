@@ -76,9 +76,10 @@ def test_attention_with_a_running_softmax(backend, size):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64])
 def test_the_larger_tiles_of_a_device(backend, dtype):
     random = np.random.default_rng(0)
-    a, b = (random.integers(-3, 4, shape).astype(dtype) for shape in [(2, 150, 37), (37, 131)])
-    for left, right in ((a, b), (a.mT.copy().mT, b.T.copy().T)):
-        backend.agrees(lambda a, b: a @ b + b[0], left, right, tolerance=0, config={"thread_sums": 8})
+    for m, k, n in [(150, 37, 131), (148, 44, 132)]:
+        a, b = (random.integers(-3, 4, shape).astype(dtype) for shape in [(2, m, k), (k, n)])
+        for left, right in ((a, b), (a.mT.copy().mT, b.T.copy().T)):
+            backend.agrees(lambda a, b: a @ b + b[0], left, right, tolerance=0, config={"thread_sums": 8})
 
 
 def test_a_product_that_is_reshaped_stays_tiled(backend):

@@ -60,11 +60,14 @@ class RowStreamer : public Rewriter {
     if (!term_) return copy(old);
     if (old == term_->exponential) {
       Op* difference = b.sub(map(old->operands[0]->operands[0]), centre_);
-      return b.apply(Kind::Exp, {difference}, {.flags = exponential_flags_});
+      return b.apply(Kind::Exp, {difference}, {.flags = precision_});
     }
     for (const auto& [product, factor] : term_->late) {
       if (old == product) return map(old->operands[old->operands[1] == factor ? 0 : 1]);
     }
+    if (precision_ != 0 && from_scores_.contains(old) && old->dtype() == DType::F32 &&
+        (old->is(Kind::Div) || old->is(Kind::Sqrt) || old->has(kCallsLibrary)))
+      return copy(old, {.flags = kApproximate});
     for (const bool value : {true, false}) {
       if (all_live_ && plan_->place_of(*term_).settles(plan_->live, old, value)) return b.boolean(value);
     }
@@ -74,8 +77,11 @@ class RowStreamer : public Rewriter {
   // Copies the loads within `scope` that a value needs, and gives the first product's Contract this value.
   void prepare(Op* value, const Block& scope, Op* score, std::unordered_set<const Op*>& seen) {
     if (!inside(value, scope) || !seen.insert(value).second) return;
-    if (value->is(Kind::Contract)) return bind(value, score);
-    for (Op* operand : value->operands) prepare(operand, scope, score, seen);
+    if (value->is(Kind::Contract)) return from_scores_.insert(value), bind(value, score);
+    for (Op* operand : value->operands) {
+      prepare(operand, scope, score, seen);
+      if (from_scores_.contains(operand)) from_scores_.insert(value);
+    }
     if (value->is(Kind::Load)) emit(value);
   }
 
@@ -138,6 +144,11 @@ class RowStreamer : public Rewriter {
     const int depth = whole_lines(left.extents.back());
     left_.emplace(*this, left);
     right_.emplace(*this, right);
+    // What follows from a product's sums is not exact anyway, so no later test can rest on its last bits.
+    const auto keeps_more = [](const Op* op) {
+      return op->has(kWrites) && is_memory_access(op) && !is_half(array_of(op)->dtype());
+    };
+    precision_ = any_op(plan.row(), keeps_more) ? 0 : kApproximate;
     width_ = 0;
     finite_ = nullptr;
     if (plan.last) {
@@ -332,7 +343,6 @@ class RowStreamer : public Rewriter {
   }
 
   void run_pass(const RowPass& pass) {
-    exponential_flags_ = pass.has_weights() ? kApproximate : 0;
     for (Row& row : own_) {
       for (const Term& term : pass.terms) {
         if (term.var) row.partials[&term] = b.var_holding(b.constant(identity(term.combiner, term.value->dtype())));
@@ -469,7 +479,7 @@ class RowStreamer : public Rewriter {
     Op* greatest = across_row(b, Kind::Max, b.load(row.partials.at(&maximum)));
     b.store(row.partials.at(&maximum), greatest);
     centre_ = b.max(greatest, real(-FLT_MAX));  // Columns that are all masked out add zeros, not exp(-inf + inf).
-    Op* scale = b.apply(Kind::Exp, {b.sub(b.load(row.centre), centre_)}, {.flags = exponential_flags_});
+    Op* scale = b.apply(Kind::Exp, {b.sub(b.load(row.centre), centre_)}, {.flags = precision_});
     b.store(row.centre, centre_);
     b.store(row.scale, scale);
     return scale;
@@ -504,6 +514,8 @@ class RowStreamer : public Rewriter {
   int tile_ = 0;   // Its columns.
   int width_ = 0;  // The last product's columns, in whole lines.
   bool ragged_ = false;
+  int precision_ = 0;  // kApproximate, if all results have 16 bits.
+  std::unordered_set<const Op*> from_scores_;
 
   // Of the block.
   Ops batch_;
@@ -516,7 +528,6 @@ class RowStreamer : public Rewriter {
   // While a term is copied.
   const Term* term_ = nullptr;
   Op* centre_ = nullptr;
-  int exponential_flags_ = 0;
   bool all_live_ = false;
 };
 
