@@ -54,7 +54,10 @@ class RowPrefetcher : public Rewriter {
   void plan(const Op* rows) {
     if (is_parallel_loop(rows) && wants_lanes(rows, kSmallExtent)) return;
     const Ops loops = row_loops(old_function, rows);
-    if (loops.size() > 1) return fetch(rows, loops[0], busy_passes(loops));
+    if (loops.size() > 1) {
+      if (!stays_in_cache(loops[0])) fetch(rows, loops[0], busy_passes(loops));
+      return;
+    }
     // The hardware's prefetcher starts afresh in each row of a triangle, and in each that lies far from the last.
     for (Op* op : rows->body().ops) {
       const auto straight = [](const Op* inner) { return inner->regions.empty(); };
@@ -65,6 +68,16 @@ class RowPrefetcher : public Rewriter {
         fetch(rows, op, {op}, kScatteredAhead);
       }
     }
+  }
+
+  // Whether all that a loop reads, over the loops around it, is so little that fetching it would only cost issue slots.
+  bool stays_in_cache(const Op* reader) {
+    Op* bytes = b.index(widest_element(reader));
+    for (const Op* loop = reader; loop; loop = loop->parent->owner) {
+      if (!loop->is(Kind::For) || !loop->operands[0]->invariant()) return false;
+      bytes = b.mul(bytes, map(loop->operands[0]));
+    }
+    return b.decide(b.le(bytes, b.index(target_.l2_bytes / 2)));
   }
 
   // Whether a loop reads short rows of an argument, with gaps between them, over more memory than the cache keeps.
