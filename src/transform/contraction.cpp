@@ -2,85 +2,50 @@
 
 #include <algorithm>
 
+#include "ir/fold.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
 
 using namespace ir;
 
-namespace {
-
-// The Contract of a nest that does only light work before it and straight-line work after it.
-Op* lone_contract(const Nest& nest) {
-  const Op* loop = nest.loops[0];
-  const Ops& body = nest.body().ops;
-  const auto contract = std::ranges::find_if_not(body, is_light);
-  if (contract == body.end() || !(*contract)->is(Kind::Contract)) return nullptr;
-  if (inside((*contract)->operands[0], loop->body()) || !accumulators_of(loop).empty()) return nullptr;
-  const auto straight = [](const Op* op) { return op->regions.empty(); };
-  return std::all_of(contract + 1, body.end(), straight) && std::ranges::all_of((*contract)->body().ops, is_light)
-             ? *contract
-             : nullptr;
-}
-
-bool is_array_loop(const Op* op) { return op->is(Kind::For) && op->attrs.mode == Mode::Array; }
-
-}  // namespace
-
-std::optional<ProductLoops> find_product(Op* loop) {
-  if (!is_array_loop(loop)) return std::nullopt;
-  const Nest nest(loop);
-  Op* contract = lone_contract(nest);
-  if (!contract || nest.loops.size() < 2) return std::nullopt;
-  const Op* row_loop = nest.loops[nest.loops.size() - 2];
-  // Products of small matrices are better unrolled, with lanes across the long axis.
-  const int small_axes =
-      is_small(contract->operands[0]) + is_small(row_loop->operands[0]) + is_small(nest.innermost()->operands[0]);
-  if (small_axes >= 2) return std::nullopt;
-  const Ops& factors = contract->body().yields;
-  for (const int left : {0, 1}) {
-    if (!depends_on(factors[left], nest.body().args[0]) && !depends_on(factors[1 - left], row_loop->body().args[0])) {
-      return ProductLoops{nest, contract, left};
-    }
-  }
-  return std::nullopt;
+ContractionNest::ContractionNest(Rewriter& rewriter, const ProductLoops& loops)
+    : batch(rewriter.map(loops.nest.extents())),
+      rows(loops.has_rows ? batch[batch.size() - 2] : rewriter.builder().index(1)),
+      columns(batch.back()),
+      depth(rewriter.map(loops.contract->operands[0])),
+      operand_type(loops.left->dtype()),
+      sum_type(compute_type(operand_type)),
+      rewriter_(rewriter),
+      nest_(loops.nest),
+      contract_(loops.contract),
+      left_(loops.left),
+      right_(loops.right),
+      update_(loops.update),
+      has_rows_(loops.has_rows) {
+  batch.resize(batch.size() - (has_rows_ ? 2 : 1));
 }
 
 std::optional<ContractionNest> ContractionNest::match(Rewriter& rewriter, Op* loop) {
   const std::optional<ProductLoops> found = find_product(loop);
-  if (!found) return std::nullopt;
-  return ContractionNest(rewriter, found->nest, found->contract, found->left_side, true);
+  return found ? std::optional(ContractionNest(rewriter, *found)) : std::nullopt;
 }
 
-std::optional<ContractionNest> ContractionNest::match_vector(Rewriter& rewriter, Op* loop) {
-  if (!is_array_loop(loop)) return std::nullopt;
-  const Nest nest(loop);
-  Op* contract = lone_contract(nest);
-  if (!contract || is_small(contract->operands[0]) || is_small(nest.innermost()->operands[0])) return std::nullopt;
-  for (const int left : {0, 1}) {
-    if (!depends_on(contract->body().yields[left], nest.body().args[0]))
-      return ContractionNest(rewriter, nest, contract, left, false);
-  }
-  return std::nullopt;
+Op* ContractionNest::empty_sum(Type type) const {
+  Builder& b = rewriter_.builder();
+  return update_ ? b.constant(identity(combiner(), type.dtype), type.lanes) : b.integer(type, 0);
 }
 
-ContractionNest::ContractionNest(Rewriter& rewriter, Nest nest, Op* contract, int left_side, bool has_rows)
-    : batch(rewriter.map(nest.extents())),
-      rows(has_rows ? batch[batch.size() - 2] : rewriter.builder().index(1)),
-      columns(batch.back()),
-      depth(rewriter.map(contract->operands[0])),
-      operand_type(contract->body().yields[0]->dtype()),
-      sum_type(contract->dtype()),
-      rewriter_(rewriter),
-      nest_(std::move(nest)),
-      contract_(contract),
-      left_side_(left_side),
-      has_rows_(has_rows) {
-  batch.resize(batch.size() - (has_rows ? 2 : 1));
-}
-
-Op* ContractionNest::old_factor(Side side) const {
-  return contract_->body().yields[side == Side::Left ? left_side_ : 1 - left_side_];
+Op* ContractionNest::term(Op* left, Op* right) const {
+  Builder& b = rewriter_.builder();
+  const std::function<Op*(Op*)> rebuild = [&](Op* old) {
+    if (old == left_ || old == right_) return old == left_ ? left : right;
+    if (old->invariant()) return rewriter_.map(old);
+    Ops operands;
+    for (Op* operand : old->operands) operands.push_back(rebuild(operand));
+    return b.apply(old->kind, operands, old->attrs);
+  };
+  return update_ ? rebuild(stored_value(update_)) : b.mul(left, right);
 }
 
 const Op* ContractionNest::old_index(Side side) const {
@@ -162,7 +127,7 @@ DType ContractionNest::narrowest_type(Side side) const {
   const Op* factor = old_factor(side);
   const DType before = factor->is(Kind::Cast) ? factor->operands[0]->dtype() : factor->dtype();
   const bool widened =
-      is_integer(before) && is_integer(factor->dtype()) && bytes_of(before) < bytes_of(factor->dtype());
+      !update_ && is_integer(before) && is_integer(factor->dtype()) && bytes_of(before) < bytes_of(factor->dtype());
   return widened ? before : factor->dtype();
 }
 
@@ -178,21 +143,31 @@ void ContractionNest::enter(const Ops& batch_index, Op* i, Op* j) const {
   }
 }
 
-Op* ContractionNest::operand(int side, Op* k) const { return rewriter_.inline_block(contract_->body(), {k})[side]; }
+Op* ContractionNest::operand(Side side, Op* k) const {
+  rewriter_.start_block(contract_->body(), {k});
+  for (Op* op : contract_->body().ops) {
+    if (!op->has(kPure) && op != update_) rewriter_.emit(op);
+  }
+  return rewriter_.map(old_factor(side));
+}
 
 Op* ContractionNest::left(const Ops& batch_index, Op* i, Op* k) const {
   enter(batch_index, i, rewriter_.builder().index(0));
-  return operand(left_side_, k);
+  return operand(Side::Left, k);
 }
 
 Op* ContractionNest::right(const Ops& batch_index, Op* k, Op* j) const {
   enter(batch_index, rewriter_.builder().index(0), j);
-  return operand(1 - left_side_, k);
+  return operand(Side::Right, k);
 }
 
 void ContractionNest::finish(const Ops& batch_index, Op* i, Op* j, Op* sum) const {
   enter(batch_index, i, j);
-  rewriter_.bind(contract_, sum);
+  if (update_) {
+    rewriter_.builder().combine_into(combiner(), rewriter_.map(array_of(update_)), sum);
+  } else {
+    rewriter_.bind(contract_, sum);
+  }
   const Ops& body = nest_.body().ops;
   for (auto op = std::ranges::find(body, contract_) + 1; op != body.end(); ++op) {
     if (!(*op)->has(kPure)) rewriter_.emit(*op);
@@ -220,12 +195,12 @@ bool ContractionNest::can_fail() const {
 }
 
 std::optional<ContractionNest::Plain> ContractionNest::plain(const Ops& batch_index, bool left) const {
-  const int side = left ? left_side_ : 1 - left_side_;
-  const Op* load = contract_->body().yields[side];
+  const Side side = left ? Side::Left : Side::Right;
+  const Op* load = old_factor(side);
   if (!load->is(Kind::Load) || !is_memory_access(load) || array_of(load)->flag(kByteStrides) || can_fail())
     return std::nullopt;
   Op* zero = rewriter_.builder().index(0);
-  const Op* outer = old_index(left ? Side::Left : Side::Right);
+  const Op* outer = old_index(side);
   Op* outer_stride = outer ? stride_along(rewriter_, offset_of(load), outer) : zero;
   Op* depth_stride = stride_along(rewriter_, offset_of(load), contract_->body().args[0]);
   if (!outer_stride || !depth_stride) return std::nullopt;
@@ -243,18 +218,18 @@ class ContractionLowering : public Rewriter {
  private:
   Op* rewrite(Op* old) override {
     if (old->is(Kind::Contract)) return as_reduction(old);
-    std::optional<ContractionNest> product = ContractionNest::match(*this, old);
-    if (!product && !target_.is_device()) {
-      if (auto vector = ContractionNest::match_vector(*this, old)) product.emplace(std::move(*vector));
-    }
-    if (!product || product->sum_type == DType::Bool) return copy(old);
-    const Origin origin(b, product->contract());
+    std::optional<ProductLoops> loops = find_product(old);
+    if (!loops && !target_.is_device()) loops = find_written_product(*this, old);
+    if (!loops && !target_.is_device()) loops = find_vector_product(old);
+    if (!loops || loops->left->dtype() == DType::Bool) return copy(old);
+    const ContractionNest product(*this, *loops);
+    const Origin origin(b, product.contract());
     if (!target_.is_device()) {
-      if (!lower_on_vector_registers(*this, *product, target_)) return copy(old);
-    } else if (!reached_by_host(old) || product->can_fail()) {
+      if (!lower_on_vector_registers(*this, product, target_)) return copy(old);
+    } else if (!reached_by_host(old) || product.can_fail()) {
       return copy(old);
-    } else if (!lower_on_warpgroups(*this, *product, target_) && !lower_on_tensor_cores(*this, *product, target_)) {
-      lower_on_shared_memory(*this, *product, target_);
+    } else if (!lower_on_warpgroups(*this, product, target_) && !lower_on_tensor_cores(*this, product, target_)) {
+      lower_on_shared_memory(*this, product, target_);
     }
     return nullptr;
   }
@@ -278,7 +253,8 @@ class ContractionLowering : public Rewriter {
 }  // namespace
 
 Function lower_contractions(const Function& function, const Target& target) {
-  return ContractionLowering(function, target).run();
+  const std::optional<Function> sunk = target.is_device() ? std::nullopt : sink_depth_loops(function);
+  return ContractionLowering(sunk ? *sunk : function, target).run();
 }
 
 }  // namespace tilery::transform

@@ -1,10 +1,10 @@
-// A nest of parallel loops around one Contract, seen as a batch of matrix products, and the ways to lower it.
+// A nest of parallel loops around one reduction, seen as a batch of matrix products, and the ways to lower it.
 #pragma once
 
 #include <array>
 
 #include "target/target.h"
-#include "transform/loops.h"
+#include "transform/product_loops.h"
 
 namespace tilery::transform {
 
@@ -12,14 +12,6 @@ enum class Side : uint8_t { Left, Right };
 
 // The index along which an operand's memory runs: k, or else i for the left operand and j for the right.
 enum class Grain : uint8_t { Depth, Outer, Neither };
-
-// Array loops whose last two run over the rows and columns of a product of matrices.
-struct ProductLoops {
-  Nest nest;
-  ir::Op* contract;
-  int left_side;  // Which of the Contract's two values is the left operand.
-};
-std::optional<ProductLoops> find_product(ir::Op* loop);
 
 // An operand of a product, as a function of the batch, a row or column, and a term.
 struct Factor {
@@ -41,15 +33,20 @@ std::pair<ir::Op*, ir::Op*> place_in_bands(ir::Builder& b, ir::Op* n, ir::Op* do
 // did, and every index passed in must be in range. `depth` may be zero; the other extents are positive.
 class ContractionNest {
  public:
+  ContractionNest(ir::Rewriter& rewriter, const ProductLoops& loops);
+  // Of find_product's loops.
   static std::optional<ContractionNest> match(ir::Rewriter& rewriter, ir::Op* loop);
-  // A product of a vector and a matrix, in either order, as one whose left operand is the vector and has one row.
-  static std::optional<ContractionNest> match_vector(ir::Rewriter& rewriter, ir::Op* loop);
 
   ir::Op* left(const ir::Ops& batch_index, ir::Op* i, ir::Op* k) const;
   ir::Op* right(const ir::Ops& batch_index, ir::Op* k, ir::Op* j) const;
   void finish(const ir::Ops& batch_index, ir::Op* i, ir::Op* j, ir::Op* sum) const;
 
   Factor factor(Side side) const;
+
+  // Only CPUs meet anything here but zero, addition and a product. The operands may be vectors.
+  ir::Op* empty_sum(ir::Type type) const;
+  ir::Kind combiner() const { return update_ ? update_->attrs.combiner : ir::Kind::Add; }
+  ir::Op* term(ir::Op* left, ir::Op* right) const;
 
   // Right after left() or right(): prefetches what that would read so many rows or columns, and terms, further on.
   void fetch_ahead(Side side, ir::Op* outer, ir::Op* terms) const;
@@ -92,18 +89,19 @@ class ContractionNest {
   DType sum_type = DType::F32;
 
  private:
-  ContractionNest(ir::Rewriter& rewriter, Nest nest, ir::Op* contract, int left_side, bool has_rows);
-  ir::Op* old_factor(Side side) const;
+  ir::Op* old_factor(Side side) const { return side == Side::Left ? left_ : right_; }
   ir::Ops moving_loads(Side side) const;     // Those that move with both of an operand's indices.
   const ir::Op* old_index(Side side) const;  // Null for the one row of a vector.
   void enter(const ir::Ops& batch_index, ir::Op* i, ir::Op* j) const;
-  ir::Op* operand(int side, ir::Op* k) const;
+  ir::Op* operand(Side side, ir::Op* k) const;
   std::optional<Plain> plain(const ir::Ops& batch_index, bool left) const;
 
   ir::Rewriter& rewriter_;
   Nest nest_;
   ir::Op* contract_;
-  int left_side_;  // Which of the Contract's two values is the left operand.
+  ir::Op* left_;
+  ir::Op* right_;
+  const ir::Op* update_;
   bool has_rows_;
 };
 

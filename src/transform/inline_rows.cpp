@@ -16,6 +16,8 @@ namespace {
 
 constexpr int kMostSweeps = 8;
 
+int side_of_left(const ProductLoops& product) { return product.contract->body().yields[0] == product.left ? 0 : 1; }
+
 // Where a chain's arrays get their values, if every row can be computed without them.
 class Sources {
  public:
@@ -82,7 +84,7 @@ class Sources {
     const Op* contract = last->contract;
     const Ops& terms = contract->body().ops;
     const auto is_weight = [&](const Op* op) {
-      return op->is(Kind::Load) && is_long(array_of(op)) && depends_on(contract->body().yields[last->left_side], op);
+      return op->is(Kind::Load) && is_long(array_of(op)) && depends_on(last->left, op);
     };
     return known_equal(function_, contract->operands[0], columns_) && std::ranges::any_of(terms, is_weight) &&
            std::ranges::all_of(terms, [&](const Op* op) { return computes(op, contract->body().args[0]); }) &&
@@ -185,8 +187,8 @@ class RowInliner : public Rewriter {
   }
 
   Op* rewrite_in_row(Op* old) {
-    if (old == plan_->first.contract) return copy(old, {.axis = plan_->first.left_side});
-    if (old->is(Kind::Contract)) return copy(old, {.axis = plan_->last->left_side, .flags = kStreamed});
+    if (old == plan_->first.contract) return copy(old, {.axis = side_of_left(plan_->first)});
+    if (old->is(Kind::Contract)) return copy(old, {.axis = side_of_left(*plan_->last), .flags = kStreamed});
     const auto source = is_access(old) ? plan_->stores.find(array_of(old)) : plan_->stores.end();
     if (source == plan_->stores.end()) return copy(old);
     const Op* array = array_of(old);

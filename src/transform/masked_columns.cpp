@@ -160,7 +160,7 @@ class Trimmer {
   bool can_trim_depth(const Sweep& sweep) {
     const bool can = may_test_ && !is_complex(sweep.op->dtype()) &&
                      !any_op(sweep.statement->root()->body(), [](const Op* op) { return op->has(kFails); }) &&
-                     is_even(sweep, sweep.body().yields[sweep.product->left_side]);
+                     is_even(sweep, sweep.product->left);
     mask_.has_sums |= can;
     return can;
   }

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "transform/contraction.h"
+#include "transform/product_loops.h"
 
 namespace tilery::transform {
 

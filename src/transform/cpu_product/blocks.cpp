@@ -146,7 +146,8 @@ class BlockProduct {
     Ops sums;
     for (int64_t n = 0; n < std::ssize(tile); ++n) {
       Op* sum = b.load(tile[n]);
-      sums.push_back(adds ? b.add(sum, access(Kind::LoadLanes, sum->type, {sums_}, n)) : sum);
+      sums.push_back(adds ? b.apply(product_.nest.combiner(), {sum, access(Kind::LoadLanes, sum->type, {sums_}, n)})
+                          : sum);
     }
     for (int64_t n = 0; n < std::ssize(tile); ++n) access(Kind::StoreLanes, {}, {sums_, sums[n]}, n);
   }

@@ -60,13 +60,14 @@ class DotProducts {
 
   void tile(Op* first_row, Op* first_column, Op* place) {
     Ops sums(rows_ * columns_);
-    for (Op*& sum : sums) sum = b.var_holding(b.integer(value_type(product_.nest.sum_type), 0));
+    for (Op*& sum : sums) sum = b.var_holding(product_.nest.empty_sum(value_type(product_.nest.sum_type)));
     in_lanes(b, product_.depth_of(batch_), [&](Op* k) {
       Ops right;
       for (int64_t j = 0; j < columns_; ++j) right.push_back(factor(Side::Right, b.add(first_column, j), k));
       for (int64_t i = 0; i < rows_; ++i) {
         Op* left = factor(Side::Left, b.add(first_row, i), k);
-        for (int64_t j = 0; j < columns_; ++j) b.update(Kind::Add, sums[i * columns_ + j], b.mul(left, right[j]));
+        for (int64_t j = 0; j < columns_; ++j)
+          b.update(product_.nest.combiner(), sums[i * columns_ + j], product_.nest.term(left, right[j]));
       }
     });
     for (int64_t n = 0; n < std::ssize(sums); ++n)

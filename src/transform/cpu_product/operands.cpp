@@ -283,12 +283,12 @@ void Operands::fetch_ahead(Op* panel, Op* step) const {
 }
 
 Op* Operands::start_of_sums(Op* panel, Op* vector) const {
-  if (!corrections_) return b.integer(value_type(unit_.sum, unit_.lanes), 0);
+  if (!corrections_) return product_.nest.empty_sum(value_type(unit_.sum, unit_.lanes));
   return load_vector(b, corrections_, b.add(b.mul(panel, tiling_.panel()), b.mul(vector, unit_.lanes)), unit_.lanes);
 }
 
 Op* Operands::multiply_add(Op* sums, Op* left, Op* right) const {
-  if (unit_.depth == 1) return b.add(sums, b.mul(left, right));
+  if (unit_.depth == 1) return b.apply(product_.nest.combiner(), {sums, product_.nest.term(left, right)});
   if (unit_.right == DType::U8) std::swap(left, right);
   return b.make(Kind::Dot, sums->type, {sums, left, right});
 }

@@ -78,11 +78,11 @@ void Product::add_up_parts() const {
   extents.push_back(rows);
   b.loops(extents, Mode::Array, [&](const Ops& indices) {
     b.loop(columns, Mode::Array, [&](Op* j) {
-      Op* sum = b.var_holding(b.integer(value_type(nest.sum_type), 0));
+      Op* sum = b.var_holding(nest.empty_sum(value_type(nest.sum_type)));
       b.loop(batch.back(), Mode::Serial, [&](Op* part) {
         Ops batch_index = indices;
         batch_index.back() = part;
-        b.combine_into(Kind::Add, sum, b.load(partial_sums_, {place_of(batch_index, indices.back(), j)}));
+        b.combine_into(nest.combiner(), sum, b.load(partial_sums_, {place_of(batch_index, indices.back(), j)}));
       });
       nest.finish(without_part(indices), indices.back(), j, b.load(sum));
     });
