@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kLongRow = 4096;  // Loops known to be shorter are the tails of tiles.
 constexpr int64_t kPageBytes = 4096;
-constexpr int64_t kScatteredAhead = 4;  // Rows, which are too short for one to cover the latency of memory.
+constexpr int64_t kScatteredAhead = 16;  // Rows, which are too short for one to cover the latency of memory.
 
 // The passes that take most of a row's time: those with maths functions, if any has.
 Ops busy_passes(const Ops& passes) {
@@ -35,14 +35,22 @@ class RowPrefetcher : public Rewriter {
     const Op* load;
     Op* ahead;       // From what the load reads to the start of this pass's share of the next row.
     int64_t passes;  // That share the fetching.
+    bool is_short;
   };
 
   Op* rewrite(Op* old) override {
     if (old->is(Kind::For)) plan(old);
     const auto streams = streams_.find(old);
     if (streams == streams_.end()) return copy(old);
+    // A short row's end is usually in a line of its own.
+    for (const Stream& stream : streams->second) {
+      if (!stream.is_short) continue;
+      start_block(old->body(), {b.add(map(old->operands[0]), -1)});
+      b.make(Kind::Prefetch, {}, {map(array_of(stream.load)), b.add(map(offset_of(stream.load)), stream.ahead)},
+             {.count = 1});
+    }
     b.loop(map(old->operands[0]), old->attrs.mode, [&](Op* i) {
-      for (const auto& [load, ahead, passes] : streams->second) {
+      for (const auto& [load, ahead, passes, is_short] : streams->second) {
         start_block(*load->parent, {i});
         b.make(Kind::Prefetch, {}, {map(array_of(load)), b.add(map(offset_of(load)), ahead)}, {.count = passes});
       }
@@ -65,7 +73,7 @@ class RowPrefetcher : public Rewriter {
       if (depends_on(op->operands[0], rows->body().args[0])) {
         if (op->operands[0]->range.high > kLongRow) fetch(rows, op, {op});
       } else if (reads_scattered_rows(rows, op)) {
-        fetch(rows, op, {op}, kScatteredAhead);
+        fetch(rows, op, {op}, true);
       }
     }
   }
@@ -97,7 +105,7 @@ class RowPrefetcher : public Rewriter {
   }
 
   // Has each pass fetch an equal share of what `reader` will read in the next row.
-  void fetch(const Op* rows, const Op* reader, const Ops& passes, int64_t modelled = 1) {
+  void fetch(const Op* rows, const Op* reader, const Ops& passes, bool is_short = false) {
     const analysis::Varying varying(reader);
     std::optional<int64_t> rows_ahead;
     for (const Op* op : reader->body().ops) {
@@ -111,14 +119,14 @@ class RowPrefetcher : public Rewriter {
       if (stride && !is_constant(stride, 0) &&
           std::ranges::all_of(linear_form(offset_of(op)).terms, computed_outside)) {
         if (!rows_ahead) {
-          rows_ahead = choose(b, reader, "prefetch_rows", modelled, {0, 1, 2, 4, 8},
+          rows_ahead = choose(b, reader, "prefetch_rows", is_short ? kScatteredAhead : 1, {0, 1, 2, 4, 8, 16},
                               "memory would be idle between rows", Rounding::Same);
         }
         if (*rows_ahead == 0) return;
         const int64_t count = std::ssize(passes);
         for (int64_t pass = 0; pass < count; ++pass) {
           Op* share = pass == 0 ? b.index(0) : b.floor_div(b.mul(map(reader->operands[0]), pass), count);
-          streams_[passes[pass]].push_back({op, b.add(b.mul(stride, *rows_ahead), share), count});
+          streams_[passes[pass]].push_back({op, b.add(b.mul(stride, *rows_ahead), share), count, is_short});
         }
       }
     }

@@ -119,3 +119,17 @@ def test_rows_that_start_between_vectors(backend, dtype, length):
     backend.agrees(lambda x, weights: x[:, 1:] * weights[:-1], x, weights, tolerance=0)
     backend.agrees(lambda x, weights: (x * weights).max(axis=1), x[:19], weights, tolerance=0)
     backend.agrees(rows_in_registers, x[:19], weights, tolerance=0)
+
+
+def test_short_rows_that_lie_far_apart_are_fetched_ahead(cpu):
+    def energies(x):
+        return (x[:, ::2] * x[:, ::2]).sum(axis=(0, 2))
+
+    x = np.random.default_rng(0).integers(-3, 4, (40, 6, 250)).astype(np.float32)
+    spread = np.lib.stride_tricks.as_strided(np.zeros(40 << 20, np.float32), x.shape, (4 << 20, 1000, 4))
+    spread[...] = x
+    np.testing.assert_array_equal(cpu.kernel(energies)(spread), energies(x))
+    assert " prefetch " not in ty.kernel(energies).compile(x).ir("prefetch_rows")
+    # The rows span more than any CPU's cache.
+    vast = np.lib.stride_tricks.as_strided(x, x.shape, (1 << 26, 1000, 4))
+    assert " prefetch " in ty.kernel(energies).compile(vast).ir("prefetch_rows")
