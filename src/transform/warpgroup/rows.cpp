@@ -124,7 +124,7 @@ class RowStreamer : public Rewriter {
   // Columns with no weight can only be left out if the last product's right operand is finite, since 0 * inf is NaN.
   Op* flag_if_finite(const Factor& factor) {
     Op* finite = b.var_holding(b.integer(value_type(DType::I32), 1));
-    b.loops(factor.extents, Mode::Array, [&](Ops at) {
+    b.loops(factor.extents, Mode::Array, [&](const Ops& at) {
       Op* value = b.cast(factor.element(at), DType::F32);
       b.update(Kind::Min, finite, b.cast(b.lt(b.apply(Kind::Abs, {value}), b.real(value->type, INFINITY)), DType::I32));
     });
