@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/remarks.h"
+#include "transform/chain_rewriter.h"
 #include "transform/cpu_product/product.h"
 #include "transform/lane_access.h"
 #include "transform/masked_columns.h"
@@ -21,45 +22,33 @@ constexpr int64_t kMostRows = 20 * kRowUnit;
 constexpr int64_t kRowsInLanes = 64;
 constexpr int64_t kLongestSide = 1 << 28;  // Positions then fit in 32-bit lanes.
 
-class RowBlocker : public Rewriter {
+struct Plan {
+  RowChain chain;
+  std::optional<MaskedColumns> mask;
+  Op* rows = nullptr;          // In a block.
+  bool rows_in_lanes = false;  // Temporaries are transposed, so no reduction crosses lanes and no weights are packed.
+};
+
+class RowBlocker : public ChainRewriter<Plan> {
  public:
-  RowBlocker(const Function& function, const Target& target) : Rewriter(function), target_(target), finder_(function) {}
+  RowBlocker(const Function& function, const Target& target) : ChainRewriter(function), target_(target) {}
 
  private:
-  struct Plan {
-    RowChain chain;
-    std::optional<MaskedColumns> mask;
-    Op* rows = nullptr;          // In a block.
-    bool rows_in_lanes = false;  // Temporaries are transposed, so no reduction crosses lanes and no weights are packed.
-  };
   struct Window {
     Op* first;
     Op* count;
   };
 
-  Op* rewrite(Op* old) override {
-    if (plan_) return rewrite_in_block(old);
-    if (!is_parallel_loop(old) || !reached_by_host(old)) return copy(old);
-    if (!plans_.contains(old)) plan_from(old);
-    const auto planned = plans_.find(old);
-    if (planned == plans_.end()) return copy(old);
-    if (old == planned->second->chain.statements.back().root()) build(*planned->second);
-    return nullptr;
-  }
-
   // Planning.
 
-  void plan_from(Op* first) {
-    const Ops& block = first->parent->ops;
-    const auto start = std::ranges::find(block, first);
-    std::optional<RowChain> chain =
-        finder_.chain_from({start, std::find_if(start, block.end(), [&](Op* op) { return plans_.contains(op); })});
-    if (!chain || products_of(*chain).empty()) return;
-    auto plan = std::make_shared<Plan>(Plan{.chain = std::move(*chain)});
-    plan->mask = MaskedColumns::of(old_function, plan->chain);
-    if (plan->mask && !holds(b, b.le(map(plan->mask->columns), b.index(kLongestSide)))) return;
-    if ((plan->chain.locals.empty() && !plan->mask) || !choose_rows(*plan)) return;
-    for (const RowChain::Statement& statement : plan->chain.statements) plans_[statement.root()] = plan;
+  std::optional<Plan> plan_from(Op* first) override {
+    std::optional<RowChain> chain = chain_from(first);
+    if (!chain || products_of(*chain).empty()) return std::nullopt;
+    Plan plan{.chain = std::move(*chain)};
+    plan.mask = MaskedColumns::of(old_function, plan.chain);
+    if (plan.mask && !holds(b, b.le(map(plan.mask->columns), b.index(kLongestSide)))) return std::nullopt;
+    if ((plan.chain.locals.empty() && !plan.mask) || !choose_rows(plan)) return std::nullopt;
+    return plan;
   }
 
   std::vector<ContractionNest> products_of(const RowChain& chain) {
@@ -162,7 +151,7 @@ class RowBlocker : public Rewriter {
 
   // Building.
 
-  void build(const Plan& plan) {
+  void build(const Plan& plan) override {
     Op* finite = plan.mask ? right_operands_are_finite(plan) : nullptr;
     plan_ = &plan;
     Ops extents = extents_of(plan.chain);
@@ -176,7 +165,6 @@ class RowBlocker : public Rewriter {
       for (const Op* local : plan.chain.locals) allocate(local);
       plan.mask ? run_masked(finite) : run_statements();
     });
-    plan_ = nullptr;
   }
 
   void allocate(const Op* local) {
@@ -273,7 +261,7 @@ class RowBlocker : public Rewriter {
     columns_ = live;
   }
 
-  Op* rewrite_in_block(Op* old) {
+  Op* rewrite_in_chain(Op* old) override {
     if (is_access(old) && plan_->chain.is_local(array_of(old))) return access_local(old);
     if (old->is(Kind::Contract) && ignores_sums_) return b.integer(old->type, 0);
     if (!old->is(Kind::For) && !old->is(Kind::Contract)) return copy(old);
@@ -335,11 +323,8 @@ class RowBlocker : public Rewriter {
   }
 
   const Target& target_;
-  RowChainFinder finder_;
-  std::unordered_map<const Op*, std::shared_ptr<Plan>> plans_;  // By each of their statements.
 
   // While a chain is built.
-  const Plan* plan_ = nullptr;
   const RowChain::Statement* statement_ = nullptr;
   std::unordered_map<const Op*, Op*> buffers_;
   Ops batch_;

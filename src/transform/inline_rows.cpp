@@ -4,8 +4,8 @@
 
 #include "ir/choices.h"
 #include "ir/remarks.h"
+#include "transform/chain_rewriter.h"
 #include "transform/passes.h"
-#include "transform/row_chain.h"
 #include "transform/warpgroup/tiles.h"
 
 namespace tilery::transform {
@@ -100,54 +100,39 @@ class Sources {
   const Op* first_;
 };
 
-class RowInliner : public Rewriter {
+struct Plan {
+  RowChain chain;
+  std::map<const Op*, const Op*> stores;
+  ProductLoops first;
+  std::optional<ProductLoops> last;
+  bool on_warpgroups;
+};
+
+class RowInliner : public ChainRewriter<Plan> {
  public:
-  RowInliner(const Function& function, const Target& target) : Rewriter(function), target_(target), finder_(function) {}
+  RowInliner(const Function& function, const Target& target) : ChainRewriter(function), target_(target) {}
 
  private:
-  struct Plan {
-    RowChain chain;
-    std::map<const Op*, const Op*> stores;
-    ProductLoops first;
-    std::optional<ProductLoops> last;
-    bool on_warpgroups;
-  };
-
-  Op* rewrite(Op* old) override {
-    if (plan_) return rewrite_in_row(old);
-    if (!is_parallel_loop(old) || !reached_by_host(old)) return copy(old);
-    if (!plans_.contains(old)) plan_from(old);
-    const auto planned = plans_.find(old);
-    if (planned == plans_.end()) return copy(old);
-    if (old == planned->second->chain.statements.back().root()) build(*planned->second);
-    return nullptr;
-  }
-
-  void plan_from(Op* statement) {
+  std::optional<Plan> plan_from(Op* statement) override {
     const std::optional<ProductLoops> first = find_product(statement);
     if (!first || !first->contract->operands[0]->invariant() || !first->nest.innermost()->operands[0]->invariant())
-      return;
-    const Ops& block = statement->parent->ops;
-    const auto start = std::ranges::find(block, statement);
-    std::optional<RowChain> chain =
-        finder_.chain_from({start, std::find_if(start, block.end(), [&](Op* op) { return plans_.contains(op); })});
-    if (!chain || chain->statements.size() < 2 || !chain->statements[0].product()) return;
+      return std::nullopt;
+    std::optional<RowChain> chain = chain_from(statement);
+    if (!chain || chain->statements.size() < 2 || !chain->statements[0].product()) return std::nullopt;
     Sources sources(old_function, *chain, *first);
-    if (!sources.find() || sources.sweeps > kMostSweeps || (sources.sweeps == 0 && !sources.last)) return;
+    if (!sources.find() || sources.sweeps > kMostSweeps || (sources.sweeps == 0 && !sources.last)) return std::nullopt;
     Ops extents = map(first->nest.extents());
     extents.pop_back();
     const bool on_warpgroups = suits_warpgroups(*first, sources.last, extents);
-    if (!on_warpgroups && (sources.last || !is_small(first->contract->operands[0]))) return;
+    if (!on_warpgroups && (sources.last || !is_small(first->contract->operands[0]))) return std::nullopt;
     constexpr int64_t kShortRow = 2048;
     const int64_t enough = int64_t{target_.cores} * (on_warpgroups ? warpgroup::kRows / 8 : 256);
     Op* pays = b.le(b.index(enough), b.product(extents));
     if (on_warpgroups) pays = b.either(pays, b.le(map(first->nest.innermost()->operands[0]), b.index(kShortRow)));
     if (!choose_whether(b, first->contract, "recompute_product", holds(b, pays),
                         "it pays if the rows alone give the device enough to do"))
-      return;
-    const auto plan =
-        std::make_shared<Plan>(Plan{std::move(*chain), std::move(sources.stores), *first, sources.last, on_warpgroups});
-    for (const RowChain::Statement& each : plan->chain.statements) plans_[each.root()] = plan;
+      return std::nullopt;
+    return Plan{std::move(*chain), std::move(sources.stores), *first, sources.last, on_warpgroups};
   }
 
   bool suits_warpgroups(const ProductLoops& first, const std::optional<ProductLoops>& last, const Ops& extents) {
@@ -165,7 +150,7 @@ class RowInliner : public Rewriter {
            (!last || (is_half_product(*last) && within(map(last->nest.innermost()->operands[0]), warpgroup::kWidest)));
   }
 
-  void build(const Plan& plan) {
+  void build(const Plan& plan) override {
     plan_ = &plan;
     for (const Op* local : plan.chain.locals) remark(b, Verdict::Fused, local, "its rows never leave the registers");
     const Attributes attrs{.flags = plan.on_warpgroups ? kStreamed | kScheduled : 0, .mode = Mode::Array};
@@ -182,11 +167,10 @@ class RowInliner : public Rewriter {
       }
     }
     for (size_t level = 0; level < indices.size(); ++level) b.end();
-    plan_ = nullptr;
     elements_.clear();
   }
 
-  Op* rewrite_in_row(Op* old) {
+  Op* rewrite_in_chain(Op* old) override {
     if (old == plan_->first.contract) return copy(old, {.axis = side_of_left(plan_->first)});
     if (old->is(Kind::Contract)) return copy(old, {.axis = side_of_left(*plan_->last), .flags = kStreamed});
     const auto source = is_access(old) ? plan_->stores.find(array_of(old)) : plan_->stores.end();
@@ -211,9 +195,6 @@ class RowInliner : public Rewriter {
   }
 
   const Target& target_;
-  RowChainFinder finder_;
-  std::unordered_map<const Op*, std::shared_ptr<Plan>> plans_;  // By each of their statements.
-  const Plan* plan_ = nullptr;
   std::map<std::pair<const Op*, const Op*>, Op*> elements_;  // By array and new column.
 };
 
