@@ -2,6 +2,7 @@
 // block that has its operands, so equal sizes are equal pointers and nothing invariant stays in a loop.
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <unordered_map>
 
@@ -45,6 +46,7 @@ class Builder {
   Op* ne(Op* a, Op* b) { return apply(Kind::Ne, {a, b}); }
   Op* lt(Op* a, Op* b) { return apply(Kind::Lt, {a, b}); }
   Op* le(Op* a, Op* b) { return apply(Kind::Le, {a, b}); }
+  Op* is_finite(Op* x) { return lt(apply(Kind::Abs, {x}), real(x->type, INFINITY)); }
   Op* both(Op* a, Op* b) { return apply(Kind::And, {a, b}); }
   Op* either(Op* a, Op* b) { return apply(Kind::Or, {a, b}); }
   Op* invert(Op* a) { return apply(Kind::Not, {a}); }

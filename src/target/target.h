@@ -10,6 +10,10 @@ namespace tilery {
 enum class Backend : uint8_t { Cpu, Cuda, OpenCl };
 inline constexpr const char* kBackendNames[] = {"cpu", "cuda", "opencl"};
 
+inline constexpr int kCacheLine = 64;
+inline constexpr int kPageBytes = 4096;
+inline constexpr int kWarp = 32;  // The threads in one of NVIDIA's.
+
 struct Target {
   Backend backend = Backend::Cpu;
   std::string architecture;  // "native", "x86-64", "x86-64-v3", "x86-64-v4", "sm_80", "sm_90a"; empty for OpenCL.

@@ -186,7 +186,7 @@ class RowBlocker : public ChainRewriter<Plan> {
       extents.insert(extents.end(), {product.depth, product.columns});
       b.loops(extents, Mode::Array, [&](const Ops& at) {
         Op* value = b.cast(product.right({at.begin(), at.end() - 2}, at[at.size() - 2], at.back()), product.sum_type);
-        b.update(Kind::And, finite, b.lt(b.apply(Kind::Abs, {value}), b.real(value->type, INFINITY)));
+        b.update(Kind::And, finite, b.is_finite(value));
       });
     }
     return b.load(finite);

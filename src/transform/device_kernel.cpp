@@ -17,7 +17,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int kWarpLanes = 32;
 constexpr int kUsualGroup = 256;
 constexpr int kGroupOfSmallTeams = 128;
 constexpr int64_t kLargestPrivateBytes = 1024;
@@ -47,7 +46,7 @@ bool is_shared_out(Op* op) {
   const Nest nest(op);
   const auto of_tile = [](const Op* extent) { return !extent->invariant() && extent->range.high <= kUsualGroup; };
   return (nest.loops.size() > 1 && std::ranges::any_of(nest.extents(), of_tile)) ||
-         wants_lanes(nest.innermost(), kWarpLanes);
+         wants_lanes(nest.innermost(), kWarp);
 }
 
 }  // namespace
@@ -95,8 +94,7 @@ int DeviceKernel::vector_width(const Nest& nest) const {
   return irregular ? 1 : target_.vector_bytes / widest;
 }
 
-// A row in registers needs constant indices, so it can have no ragged last vector. Its ends may be taken singly,
-// though.
+// A row in registers needs constant indices, so it can have no ragged last vector, only single ends.
 void DeviceKernel::align_register_rows() {
   const auto is_whole = [&](const Op* row) { return is_multiple(b, rewriter_.map(row->operands[0]), width_); };
   if (std::ranges::all_of(register_rows_, is_whole)) return;
@@ -181,13 +179,13 @@ void DeviceKernel::plan_team(const Ops& statements) {
                         "each thread has several full accesses in flight");
   }
   const int most = register_rows_.empty() ? std::min(target_.max_group, 2 * kUsualGroup) : target_.max_group;
-  team_ = std::min(most, needs_whole_group_ || row_anchor_ || target_.warp == 1 ? kWarpLanes : 8);
+  team_ = std::min(most, needs_whole_group_ || row_anchor_ || target_.warp == 1 ? kWarp : 8);
   while (team_ < most && b.decide(b.lt(b.index(team_ * per_thread), longest))) team_ *= 2;
   threads_ = team_;
   if (!needs_whole_group_ && team_ <= target_.warp) {
     threads_ =
         static_cast<int>(choose(b, shared_loops_[0], "threads_per_group", kGroupOfSmallTeams,
-                                doublings(kWarpLanes, target_.max_group), "small teams share a group", Rounding::Same));
+                                doublings(kWarp, target_.max_group), "small teams share a group", Rounding::Same));
   }
   per_thread_ = false;
 }
@@ -223,9 +221,9 @@ void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
 }
 
 int DeviceKernel::threads_per_group(const Op* loop) const {
-  const int usual = std::min(target_.max_group, has_scratch_ ? 2 * kWarpLanes : kUsualGroup);
+  const int usual = std::min(target_.max_group, has_scratch_ ? 2 * kWarp : kUsualGroup);
   return static_cast<int>(choose(
-      b, loop, "threads_per_group", usual, doublings(kWarpLanes, target_.max_group),
+      b, loop, "threads_per_group", usual, doublings(kWarp, target_.max_group),
       has_scratch_ ? "each thread needs scratch memory" : "several groups share a multiprocessor", Rounding::Same));
 }
 
@@ -242,7 +240,7 @@ void DeviceKernel::run_nest(Op* loop) {
   on_groups_ = loop->flag(kOnGroups);
   const bool on_threads = loop->flag(kOnThreads) && !holds_mapped(nest.innermost(), kOnLanes);
   needs_whole_group_ = on_groups_;
-  if (on_groups_ || (!on_threads && !wants_lanes(nest.innermost(), kWarpLanes))) {
+  if (on_groups_ || (!on_threads && !wants_lanes(nest.innermost(), kWarp))) {
     // Reads between the loops are made by every thread, like those in the body.
     for (size_t level = 0; level + 1 < nest.loops.size(); ++level) {
       const Ops& between = nest.loops[level]->body().ops;

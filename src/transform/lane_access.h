@@ -10,8 +10,6 @@
 
 namespace tilery::transform {
 
-inline constexpr int kCacheLine = 64;
-
 enum class Indexing : uint8_t {
   Uniform,      // One element for all lanes.
   Block,        // Neighbours.

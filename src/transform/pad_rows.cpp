@@ -11,7 +11,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 // Rows that are a multiple of this apart fall into at most four of the first cache's 64 sets.
 constexpr int64_t kCollidingBytes = 1024;
 constexpr int64_t kFewestRows = 64;

@@ -13,8 +13,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kLongRow = 4096;  // Loops known to be shorter are the tails of tiles.
-constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kLongRow = 4096;       // Loops known to be shorter are the tails of tiles.
 constexpr int64_t kScatteredAhead = 16;  // Rows, which are too short for one to cover the latency of memory.
 
 // The passes that take most of a row's time: those with maths functions, if any has.

@@ -26,8 +26,8 @@ std::optional<ProductLoops> find_written_product(ir::Rewriter& rewriter, ir::Op*
 
 // Where such a product accumulates in memory, under a loop over the depth, makes that loop the innermost. Empty if
 // there is none.
-//   for i { for k { for j { c[i, j] += a[i, k] * b[k, j] } } }   =>   for i { for j { var s; for k {...}; c[i, j] += s
-//   } }
+//   for i { for k { for j { c[i, j] += a[i, k] * b[k, j] } } }
+//   =>   for i { for j { var s; for k {...}; c[i, j] += s } }
 std::optional<ir::Function> sink_depth_loops(const ir::Function& function);
 
 }  // namespace tilery::transform

@@ -20,7 +20,6 @@ namespace {
 
 using namespace ir;
 
-constexpr int kWarp = 32;
 constexpr int kChunk = 8;      // The elements in 16 bytes, and the side of a matrix.
 constexpr int kFragment = 16;  // The side of what one LoadMatrices reads.
 constexpr int kSlab = 64;

@@ -21,7 +21,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr int64_t kFewestRounds = 4;  // Fewer do not repay copying the arrays in and out.
 
 // The elements of an array at one point of the grid.
@@ -208,7 +207,7 @@ class StencilTiler : public Rewriter {
                                   "two groups' tiles fit a multiprocessor") /
                            point_bytes;
     const auto side = extents_.size() == 1 ? points : static_cast<int64_t>(std::sqrt(points)) + kWarp - 1;
-    const int64_t row = std::max(side / kWarp * kWarp, kWarp);
+    const int64_t row = std::max<int64_t>(side / kWarp * kWarp, kWarp);
     line_ = 1;
     sides_.assign(extents_.size(), points / row);
     sides_.back() = row;

@@ -173,3 +173,7 @@ def compensated_sum(x):
 def test_agrees_with_numpy(backend, function, calls):
     for make_arguments in calls:
         backend.agrees(function, *make_arguments())
+
+
+def test_a_compensated_sum_is_exact(backend):
+    backend.agrees(compensated_sum, np.array([1e8] + [1.0] * 10_003, np.float32), tolerance=0)

@@ -71,19 +71,6 @@ def test_a_long_float32_sum_stays_accurate(backend):
     assert abs(total / 2e6 - 1) < 1e-5
 
 
-def test_a_compensated_sum_survives(backend):
-    def compensated(x):
-        total = lost = np.float32(0)
-        for i in range(len(x)):
-            term = x[i] - lost
-            bigger = total + term
-            lost = (bigger - total) - term
-            total = bigger
-        return total, lost
-
-    backend.agrees(compensated, np.array([1e8] + [1.0] * 10_003, np.float32), tolerance=0)
-
-
 def test_arithmetic_is_not_rewritten(backend):
     def exact(x, width, a, b):
         return np.floor(x / width).astype(np.int64), np.sqrt((a * x) * (a * x) - (b * x) * (b * x))

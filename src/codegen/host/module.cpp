@@ -13,6 +13,7 @@
 #include "codegen/host/matrices.h"
 #include "codegen/numbering.h"
 #include "ir/linear.h"
+#include "target/target.h"
 #include "tilery/abi.h"
 
 namespace tilery::codegen {
@@ -22,8 +23,6 @@ using ir::Kind;
 using ir::Op;
 using llvm::BasicBlock;
 using llvm::Value;
-
-constexpr int kCacheLine = 64;
 
 // Emits one LLVM function: the entry point or a task.
 class HostEmitter final : public Emitter<Value*> {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "driver/tuning/search.h"
+#include "target/target.h"
 
 namespace tilery::driver {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 using ir::Kind;
 using ir::Op;
 
-constexpr int64_t kPage = 4096;
 constexpr double kSampleSeconds = 1e-3;
 // A briefer call is run once before it is timed, since the caches and threads are as another program left them.
 constexpr double kWarmedSeconds = 5e-3;
@@ -73,8 +73,8 @@ void Trial::copy_arguments(const runtime::Caller& caller) {
     return std::ranges::none_of(copy.params, [&](int param) { return operands[param].written; });
   });
   for (Copy& copy : copies_) {
-    copy.block = allocate(copy.original.end - copy.original.begin + kPage);
-    copy.offset = (copy.original.begin - address_of(copy.block.data)) & (kPage - 1);
+    copy.block = allocate(copy.original.end - copy.original.begin + kPageBytes);
+    copy.offset = (copy.original.begin - address_of(copy.block.data)) & (kPageBytes - 1);
     for (const int param : copy.params) {
       void*& data = argument_storage_[param].data;
       data = copy.block.data + copy.offset + (address_of(data) - copy.original.begin);

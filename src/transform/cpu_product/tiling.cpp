@@ -159,7 +159,7 @@ Tiling::Tiling(Builder& b, const Product& product, const Target& target)
       (right == Packing::None || (vectors > 1 && at_most(b, product.most_columns, kPanelsThatHideAnEdge * panel())));
 
   const bool share_sets =
-      streams && is_multiple(b, product.layout(Side::Right)->depth_stride, 4096 / bytes_of(unit.right));
+      streams && is_multiple(b, product.layout(Side::Right)->depth_stride, kPageBytes / bytes_of(unit.right));
   const int64_t longest_slab = choose(
       b, about, "slab_depth", streams ? model::streamed_slab_depth(rows, share_sets) : slab_depth, Rounding::MayDiffer);
   // Slabs are even, and whole vectors long.

@@ -126,7 +126,7 @@ class RowStreamer : public Rewriter {
     Op* finite = b.var_holding(b.integer(value_type(DType::I32), 1));
     b.loops(factor.extents, Mode::Array, [&](const Ops& at) {
       Op* value = b.cast(factor.element(at), DType::F32);
-      b.update(Kind::Min, finite, b.cast(b.lt(b.apply(Kind::Abs, {value}), b.real(value->type, INFINITY)), DType::I32));
+      b.update(Kind::Min, finite, b.cast(b.is_finite(value), DType::I32));
     });
     Op* flag = b.alloc(DType::I32, {b.index(1)});
     b.store(flag, b.load(finite), {b.index(0)});

@@ -10,7 +10,6 @@
 
 namespace tilery::transform::warpgroup {
 
-inline constexpr int kWarp = 32;
 inline constexpr int kThreads = 128;       // Of a warpgroup.
 inline constexpr int kOwnRows = 64;        // Of a warpgroup.
 inline constexpr int kRows = 128;          // Of a tile.
