@@ -12,6 +12,7 @@ from bench.timing import Table
 
 UNARY = [np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.sin, np.cos, np.tan]
 UNARY += [np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh, np.cbrt]
+UNARY += [ty.rsqrt]
 BINARY = [np.power, np.arctan2, np.hypot]
 LIMIT = 4  # ULP.
 TARGETS = {"cpu": ("cpu", "cpu:x86-64"), "cuda": ("cuda",)}  # The baseline has no FMA, and so other code.
@@ -42,7 +43,7 @@ def largest_errors(kernel: Callable[..., np.ndarray], x: np.ndarray, y: np.ndarr
     errors = {}
     for function, got in zip(UNARY + BINARY, kernel(x, y), strict=True):
         with np.errstate(all="ignore"):
-            exact = function(*(arg.astype(np.longdouble) for arg in (x, y)[: function.nin]))
+            exact = function(*(arg.astype(np.longdouble) for arg in (x, y)[: 1 + (function in BINARY)]))
             rounded = exact.astype(got.dtype)
             error = np.abs(got - exact) / np.spacing(np.nextafter(np.abs(rounded), 0))
         same = np.where(np.isnan(rounded), np.isnan(got), (got == rounded) & (np.signbit(got) == np.signbit(rounded)))

@@ -10,9 +10,14 @@ import numpy as np
 
 from bench.workloads import Array, Workload
 
-PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "taichi", "halide")
+PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "taichi", "halide", "helion")
+GPU_PEERS = ("torch", "torch.compile", "jax", "helion")
 # The workloads that are of these libraries' kind.
-SPECIALITIES = {"taichi": ("heat_2d", "nbody", "stress_3x3"), "halide": ("bias_gelu", "add_transposed", "heat_2d")}
+SPECIALITIES = {
+    "taichi": ("heat_2d", "nbody", "stress_3x3"),
+    "halide": ("bias_gelu", "add_transposed", "heat_2d"),
+    "helion": ("softmax", "layer_norm", "cross_entropy", "matmul", "causal_attention"),
+}
 FEW_BYTES = 1 << 22  # With smaller inputs, a form without threads may be the faster.
 
 Function = Callable[..., Array]
@@ -45,7 +50,7 @@ def _nbody_by_coordinates(xp: ModuleType, position: Array) -> Array:
     """An axis of three leaves most vector lanes idle."""
     d = [position[None, :, axis] - position[:, None, axis] for axis in range(3)]
     r2 = d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 0.01
-    scale = 1 / (r2 * xp.sqrt(r2))
+    scale = 1 / (r2 * np.sqrt(r2)) if xp is np else (r2**-0.5) ** 3  # Both compilers then use their rsqrt.
     return xp.stack([xp.sum(each * scale, axis=1) for each in d], -1)
 
 
@@ -74,6 +79,17 @@ def compiled_by_torch(workload: Workload) -> Function:
 
     torch.compiler.reset()  # Or the workloads would count as recompilations of one wrapper, of which it allows eight.
     return torch.compile(in_torch(workload), dynamic=False)
+
+
+def in_jax_on_gpu(workload: Workload) -> Function:
+    import jax
+
+    def attention(q: Array, k: Array, v: Array) -> Array:
+        by_position = (x.swapaxes(1, 2) for x in (q, k, v))
+        return jax.nn.dot_product_attention(*by_position, is_causal=True, implementation="cudnn").swapaxes(1, 2)
+
+    jax.config.update("jax_default_matmul_precision", "highest" if workload.gpu_dtype == "float32" else None)
+    return jax.jit(attention if workload.name == "causal_attention" else portable(workload, jax.numpy))
 
 
 def _numpy_forms(workload: Workload) -> list[Function]:

@@ -37,20 +37,33 @@ PARTS = {
         "products": "bench.products:products",
     },
     "cuda": {
-        "warm-call": "bench.gpu:warm_call",
+        "first-call": "bench.gpu_latency:first_calls",
+        "warm-call": "bench.gpu_latency:warm_call",
         "accuracy": "bench.accuracy:accuracy",
         "throughput": "bench.gpu:throughput",
+        "tuning": "bench.gpu:tuning",
+        "simulations": "bench.simulations:simulations",
+        "others": "bench.gpu_kernels:others",
     },
 }
 DEFAULT_PARTS = ("warm-call", "throughput", "plain")
-PARTS_WITHOUT_SIZES = ("first-call", "warm-call", "analysis", "long-kernels", "gather", "accuracy", "programs")
+PARTS_WITHOUT_SIZES = (
+    "first-call",
+    "warm-call",
+    "analysis",
+    "long-kernels",
+    "gather",
+    "accuracy",
+    "programs",
+    "others",
+)
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.
 PEERS_AT_THEIR_BEST = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
     "MALLOC_ARENA_MAX": "1",
-    "JAX_PLATFORMS": "cpu",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX would take most of a GPU's memory.
 }
 # These would keep OpenBLAS from choosing its code for this CPU.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -79,14 +92,17 @@ def parse_options() -> list[Options]:
     device = "cuda" if given.rehearse else given.device
     if unknown := [part for part in given.parts or () if part not in (*PARTS[device], "all")]:
         parser.error(f"--device {device} has the parts {', '.join(PARTS[device])}, but not {', '.join(unknown)}")
+    peers = [
+        peer for peer in given.peers if peer not in (("numpy", "numba", "halide") if device == "cuda" else ("helion",))
+    ]
     asked = given.parts or DEFAULT_PARTS
     first = Options(
         device=device,
         parts=[part for part in PARTS[device] if part in asked or "all" in asked],
         workloads=[WORKLOADS[name] for name in given.workloads],
         size=given.size[0],
-        peers=[peer for peer in given.peers if installed(peer)],
-        missing_peers=[peer for peer in given.peers if not installed(peer)],
+        peers=[peer for peer in peers if installed(peer)],
+        missing_peers=[peer for peer in peers if not installed(peer)],
         tuning_seconds=tuple(given.tuning_seconds),
         out=given.out,
         rehearse=given.rehearse,
@@ -107,6 +123,7 @@ def main() -> None:
     runs = parse_options()
     options = runs[0]
     environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS} | PEERS_AT_THEIR_BEST
+    environment["JAX_PLATFORMS"] = "cpu" if options.rehearse else options.device
     if environment != dict(os.environ):
         os.execve(sys.executable, [sys.executable, *sys.argv], environment)  # They are read when a process starts.
     if options.missing_peers:

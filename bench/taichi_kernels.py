@@ -9,8 +9,15 @@ from examples import lattice_boltzmann as lbm
 from examples import mpm_3d as mpm
 
 
-def start() -> None:
-    ti.init(arch=ti.cpu, cpu_max_num_threads=thread_count(), fast_math=True, log_level=ti.ERROR)
+def start(device: str = "cpu") -> None:
+    ti.init(
+        arch=getattr(ti, device),
+        enable_fallback=False,
+        device_memory_GB=4,
+        cpu_max_num_threads=thread_count(),
+        fast_math=True,
+        log_level=ti.ERROR,
+    )
 
 
 def _filled(field: ti.Field, array: np.ndarray) -> ti.Field:

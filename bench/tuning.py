@@ -6,21 +6,22 @@ from unittest import mock
 
 import tilery as ty
 from bench.checking import Checker
-from bench.cpu import Case, cases, unit_for
+from bench.cpu import cases, unit_for
 from bench.options import Options
 from bench.timing import Table, figure, race, within
+from bench.workloads import Array, Workload
 
 UNTUNED_LIMIT = 1.10  # Times the best.
 TUNED_LIMIT = 1.05
 
 
-def _searched(case: Case, seconds: float) -> tuple[ty.Kernel, ty.Tuning]:
-    kernel = ty.kernel(case.workload.function(), config=ty.Config())
+def searched(workload: Workload, inputs: list[Array], seconds: float) -> tuple[ty.Kernel, ty.Tuning]:
+    kernel = ty.kernel(workload.function(), config=ty.Config())
     # Other parts measure untuned kernels, so they must not find this in the cache.
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, TILERY_CACHE_DIR=folder):
-        tuning = kernel.tune(*case.inputs, seconds=seconds)
+        tuning = kernel.tune(*inputs, seconds=seconds)
     for choices, reason in tuning.rejected:
-        print(f"{case.workload.name} with {choices} was rejected: {reason}")
+        print(f"{workload.name} with {choices} was rejected: {reason}")
     return kernel, tuning
 
 
@@ -33,7 +34,9 @@ def tuning(options: Options, checker: Checker) -> None:
     )
     for case in cases(options, checker):
         with checker.attempt(case.workload.name):
-            (quick, first), (thorough, second) = (_searched(case, seconds) for seconds in options.tuning_seconds)
+            (quick, first), (thorough, second) = (
+                searched(case.workload, case.inputs, seconds) for seconds in options.tuning_seconds
+            )
             kernels = {"tilery": case.workload.function(), "tilery, short": quick, "tilery, long": thorough}
             calls, _ = case.admit({name: case.maker(kernel) for name, kernel in kernels.items()})
             if len(calls) < len(kernels):

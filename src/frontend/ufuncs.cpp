@@ -154,6 +154,10 @@ Op* sign_bit(Builder& b, const Ops& x) {
   return b.lt(b.apply(Kind::CopySign, {number(b, zero, 1), x[0]}), zero);
 }
 
+Op* reciprocal_root(Builder& b, const Ops& x) {
+  return is_complex(x[0]->dtype()) ? reciprocal(b, {b.apply(Kind::Sqrt, x)}) : b.apply(Kind::Rsqrt, x);
+}
+
 Op* to_radians(Builder& b, const Ops& x) { return b.mul(x[0], number(b, x[0], std::numbers::pi / 180)); }
 Op* to_degrees(Builder& b, const Ops& x) { return b.mul(x[0], number(b, x[0], 180 / std::numbers::pi)); }
 
@@ -186,7 +190,7 @@ constexpr Ufunc kUfuncs[] = {
     {"rint", 1, Float, plain<Kind::Rint>},
     {"copysign", 2, Float, plain<Kind::CopySign>},
     {"sqrt", 1, Float, plain<Kind::Sqrt>},
-    {"rsqrt", 1, Float, [](Builder& b, const Ops& x) { return reciprocal(b, {b.apply(Kind::Sqrt, x)}); }},
+    {"rsqrt", 1, Float, reciprocal_root},
     {"cbrt", 1, Float, plain<Kind::Cbrt>},
     {"exp", 1, Float, plain<Kind::Exp>},
     {"exp2", 1, Float, plain<Kind::Exp2>},

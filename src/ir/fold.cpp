@@ -55,6 +55,7 @@ std::optional<double> fold_real(Kind kind, double a, double b) {
     case Kind::Lesser: return b < a ? b : a;
     case Kind::Greater: return b > a ? b : a;
     case Kind::Sqrt: return std::sqrt(a);
+    case Kind::Rsqrt: return 1 / std::sqrt(a);
     case Kind::Floor: return std::floor(a);
     case Kind::Ceil: return std::ceil(a);
     case Kind::Trunc: return std::trunc(a);

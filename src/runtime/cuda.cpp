@@ -36,6 +36,7 @@ class CudaCall final : public Call {
     if (unchecked_) {  // The call was cut short, and its kernels may still write the record.
       api_.MemsetD8Async(record_.on_device, 0, sizeof(TyFailure), stream_);
       if (api_.StreamSynchronize(stream_) != 0) return;
+      *record_.on_host = {};
     }
     device_.give_back(record_);
   }
@@ -68,7 +69,8 @@ class CudaCall final : public Call {
     }
     if (description.can_fail) {
       if (!record_.on_device) choose_record();
-      pointers[count] = static_cast<void*>(&record_.on_device);
+      pointers[count++] = static_cast<void*>(&record_.on_device);
+      pointers[count] = static_cast<void*>(&record_.on_host);
       unchecked_ = true;
     }
     device_.check(api_.LaunchKernel(loaded_.functions[kernel], groups, 1, 1, description.threads, 1, 1,
@@ -101,15 +103,12 @@ class CudaCall final : public Call {
   void read(void* to, const void* from, int64_t bytes) override {
     refuse_in_capture(device_, stream_, "reads a value back from the GPU to decide what to do next");
     caller_.before_waiting();
-    if (unchecked_) copy_record();
     device_.check(api_.MemcpyDtoHAsync(to, from, bytes, stream_), "copy from the device");
     wait();
   }
 
   void finish() override {
-    if (!unchecked_) return;
-    copy_record();
-    if (deferred_) return;
+    if (!unchecked_ || deferred_) return;
     caller_.before_waiting();
     wait();
   }
@@ -117,11 +116,6 @@ class CudaCall final : public Call {
   void choose_record() {
     deferred_ = caller_.defers_checks || device_.is_capturing(stream_);
     record_ = deferred_ ? device_.deferred_record(loaded_.interface) : device_.borrow_record();
-  }
-
-  void copy_record() const {
-    device_.check(api_.MemcpyDtoHAsync(record_.on_host, record_.on_device, sizeof(TyFailure), stream_),
-                  "copy from the device");
   }
 
   void wait() {
@@ -171,7 +165,7 @@ char* allocate_on(const Device& device, int64_t bytes, Stream stream) {
 
 std::unique_ptr<Program> load(int device, TyEntry entry, Interface interface, const std::string& cubin) {
   for (const DeviceKernel& kernel : interface.kernels) {
-    if (kernel.parameters.size() < kMostParameters) continue;
+    if (kernel.parameters.size() + kernel.views.size() + 2 <= kMostParameters) continue;
     throw UserError(ErrorKind::CompileError, "this kernel uses more arrays and numbers than CUDA can pass. Split it.");
   }
   Device& opened = Device::get(device);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/choices.h"
 #include "ir/fold.h"
+#include "ir/remarks.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -174,6 +176,42 @@ void ContractionNest::finish(const Ops& batch_index, Op* i, Op* j, Op* sum) cons
   }
 }
 
+void ContractionNest::in_pieces(Op* most, const std::function<void()>& lower) {
+  Builder& b = rewriter_.builder();
+  piece_depth_ = b.mul(b.max(b.ceil_div(b.ceil_div(depth, most), kDepthUnit), b.index(1)), kDepthUnit);
+  pieces_each_ = b.max(b.ceil_div(depth, piece_depth_), b.index(1));
+  Op* per_piece = b.mul(rows, columns);
+  piece_sums_ = b.alloc(sum_type, {b.mul(pieces(), per_piece)});
+  lower();
+  b.loops(Ops{b.product(batch), rows, columns}, Mode::Array, [&](const Ops& at) {
+    Op* total = b.var_holding(empty_sum(value_type(sum_type)));
+    b.loop(pieces_each_, Mode::Array, [&](Op* n) {
+      Op* first = b.mul(b.add(b.mul(at[0], pieces_each_), n), per_piece);
+      b.update(Kind::Add, total, b.load(piece_sums_, {b.add(first, b.add(b.mul(at[1], columns), at[2]))}));
+    });
+    finish(unflatten(b, at[0], batch), at[1], at[2], b.load(total));
+  });
+  piece_sums_ = pieces_each_ = nullptr;
+}
+
+Op* ContractionNest::pieces() const {
+  Builder& b = rewriter_.builder();
+  return pieces_each_ ? b.mul(b.product(batch), pieces_each_) : b.product(batch);
+}
+
+ContractionNest::Piece ContractionNest::piece(Op* n) const {
+  Builder& b = rewriter_.builder();
+  if (!piece_sums_) return {unflatten(b, n, batch), n, b.index(0), depth};
+  Op* first = b.mul(b.mod(n, pieces_each_), piece_depth_);
+  return {unflatten(b, b.floor_div(n, pieces_each_), batch), n, first, b.min(piece_depth_, b.sub(depth, first))};
+}
+
+void ContractionNest::finish(const Piece& piece, Op* i, Op* j, Op* sum) const {
+  if (!piece_sums_) return finish(piece.batch, i, j, sum);
+  Builder& b = rewriter_.builder();
+  b.store(piece_sums_, sum, {b.add(b.mul(b.add(b.mul(piece.number, rows), i), columns), j)});
+}
+
 std::optional<ContractionNest::PlainResult> ContractionNest::plain_result(const Ops& batch_index) const {
   const Ops& body = nest_.body().ops;
   const Op* store = body.back();
@@ -222,16 +260,41 @@ class ContractionLowering : public Rewriter {
     if (!loops && !target_.is_device()) loops = find_written_product(*this, old);
     if (!loops && !target_.is_device()) loops = find_vector_product(old);
     if (!loops || loops->left->dtype() == DType::Bool) return copy(old);
-    const ContractionNest product(*this, *loops);
+    ContractionNest product(*this, *loops);
     const Origin origin(b, product.contract());
     if (!target_.is_device()) {
       if (!lower_on_vector_registers(*this, product, target_)) return copy(old);
     } else if (!reached_by_host(old) || product.can_fail()) {
-      return copy(old);
-    } else if (!lower_on_warpgroups(*this, product, target_) && !lower_on_tensor_cores(*this, product, target_)) {
-      lower_on_shared_memory(*this, product, target_);
+      if (product.can_fail() || old->flag(kScheduled) || !lower_within_team(*this, product)) return copy(old);
+    } else if (Op* pieces = pieces_to_fill_device(product)) {
+      remark(b, Verdict::Rearranged, product.contract(), "pieces of its depth are summed apart, then in a fixed order");
+      product.in_pieces(pieces, [&] { lower_on_device(product); });
+    } else {
+      lower_on_device(product);
     }
     return nullptr;
+  }
+
+  void lower_on_device(const ContractionNest& product) {
+    if (!lower_on_warpgroups(*this, product, target_) && !lower_on_tensor_cores(*this, product, target_))
+      lower_on_shared_memory(*this, product, target_);
+  }
+
+  // Null if the result's tiles are enough, or the depth does not repay a second launch.
+  Op* pieces_to_fill_device(const ContractionNest& product) {
+    constexpr int kTile = 128;
+    const int64_t shallowest = is_half(product.operand_type) ? 512 : 128;
+    Op* tiles =
+        b.mul(b.mul(b.ceil_div(product.rows, kTile), b.ceil_div(product.columns, kTile)), b.product(product.batch));
+    if (!b.context().reorder ||
+        !holds(b, b.both(b.le(tiles, b.index(target_.cores / 2)), b.le(b.index(4 * shallowest), product.depth))))
+      return nullptr;
+    const bool is_narrow = holds(b, b.le(b.min(product.rows, product.columns), b.index(kTile / 2)));
+    const int64_t each = choose(b, product.contract(), "depth_pieces", is_narrow ? 2 : 1, {0, 1, 2, 4},
+                                "its result has too few tiles for the multiprocessors");
+    if (each == 0) return nullptr;
+    Op* fitting = b.floor_div(b.index(each * target_.cores), b.max(tiles, b.index(1)));
+    return b.max(b.min(fitting, b.floor_div(product.depth, shallowest)), b.index(1));
   }
 
   Op* as_reduction(const Op* contract) {

@@ -41,6 +41,21 @@ class ContractionNest {
   ir::Op* right(const ir::Ops& batch_index, ir::Op* k, ir::Op* j) const;
   void finish(const ir::Ops& batch_index, ir::Op* i, ir::Op* j, ir::Op* sum) const;
 
+  // On a device, the depth may be cut into pieces, which different groups sum. Their length is a multiple of
+  // kDepthUnit.
+  static constexpr int kDepthUnit = 64;
+  struct Piece {
+    ir::Ops batch;
+    ir::Op* number;
+    ir::Op* first;  // Its first term.
+    ir::Op* depth;
+  };
+  // Within `lower`, finish() of a piece only keeps the sum. The epilogue then runs on the pieces' totals.
+  void in_pieces(ir::Op* most, const std::function<void()>& lower);
+  ir::Op* pieces() const;  // Of all the batch.
+  Piece piece(ir::Op* n) const;
+  void finish(const Piece& piece, ir::Op* i, ir::Op* j, ir::Op* sum) const;
+
   Factor factor(Side side) const;
 
   // Only CPUs meet anything here but zero, addition and a product. The operands may be vectors.
@@ -103,10 +118,18 @@ class ContractionNest {
   ir::Op* right_;
   const ir::Op* update_;
   bool has_rows_;
+
+  // Within in_pieces.
+  ir::Op* piece_depth_ = nullptr;
+  ir::Op* pieces_each_ = nullptr;  // For each matrix.
+  ir::Op* piece_sums_ = nullptr;
 };
 
 // Keeps a tile of sums in vector registers. Returns false, having built nothing, if plain reductions are as good.
 bool lower_on_vector_registers(ir::Rewriter& rewriter, const ContractionNest& product, const Target& target);
+
+// On a device, for a nest within a kernel. Returns false, having built nothing, if the matrices are small.
+bool lower_within_team(ir::Rewriter& rewriter, const ContractionNest& product);
 
 // The rest build a Launch, for a nest that the host reaches and that cannot fail. Later scheduling passes leave a
 // Launch as it is; they still lower its Update, FloorDiv and Mod operations and vectorise its Lanes loops.

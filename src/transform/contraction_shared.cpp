@@ -33,7 +33,7 @@ class SharedProduct {
   void build() {
     remark(b, Verdict::Tiled, product_.contract(), "{0} x {0} per group, through shared memory, {1} deep", tile_,
            slab_);
-    Ops extents = product_.batch;
+    Ops extents{product_.pieces()};
     extents.push_back(b.ceil_div(product_.rows, tile_));
     extents.push_back(b.ceil_div(product_.columns, tile_));
     Operand left = operand_of(Side::Left);
@@ -43,11 +43,10 @@ class SharedProduct {
     const Ops ids =
         b.begin(Kind::Launch, {}, {b.product(extents)}, {.slot = resident, .count = side_ * side_})->body().args;
     thread_ = ids[1];
-    batch_ = unflatten(b, b.assume(ids[0], {0, kMostGroups}), extents);
-    for (Operand* operand : {&right, &left}) {
-      operand->first = b.mul(batch_.back(), tile_);
-      batch_.pop_back();
-    }
+    const Ops place = unflatten(b, b.assume(ids[0], {0, kMostGroups}), extents);
+    piece_ = product_.piece(place[0]);
+    left.first = b.mul(place[1], tile_);
+    right.first = b.mul(place[2], tile_);
     for (Operand* operand : {&left, &right}) {
       operand->stages = b.alloc(product_.sum_type, {b.index(2 * slab_ * pitch())}, {.space = Space::Shared});
       for (int64_t n = 0; n < per_thread(); n += operand->run)
@@ -58,7 +57,7 @@ class SharedProduct {
     for (Op*& sum : sums) sum = b.var_holding(b.integer(value_type(product_.sum_type, kBlock), 0));
 
     // With two stages, one barrier a slab keeps any thread from overwriting what another still reads.
-    b.loop(b.ceil_div(product_.depth, slab_), Mode::Serial, [&](Op* slab) {
+    b.loop(b.ceil_div(piece_.depth, slab_), Mode::Serial, [&](Op* slab) {
       Op* stage = b.mul(b.mod(slab, 2), slab_ * pitch());
       for (const Operand* operand : {&left, &right}) put(*operand, stage);
       // After the barrier, the compiler would delay these loads until the products are almost done.
@@ -85,8 +84,8 @@ class SharedProduct {
   // Larger tiles read half as much for each product, if there are enough of them and their sums fit the registers.
   int64_t blocks_per_side(const Target& target) const {
     const int64_t large = side_ * kBlock * 2;
-    Op* tiles = b.mul(b.mul(b.floor_div(product_.rows, large), b.floor_div(product_.columns, large)),
-                      b.product(product_.batch));
+    Op* tiles =
+        b.mul(b.mul(b.floor_div(product_.rows, large), b.floor_div(product_.columns, large)), product_.pieces());
     const bool fills = bytes_of(product_.sum_type) <= 4 && holds(b, b.le(b.index(target.cores * 3 / 4), tiles));
     return choose(b, product_.contract(), "thread_sums", fills ? 8 : 4, {4, 8},
                   "the largest tiles that give most multiprocessors one", Rounding::Same) /
@@ -121,15 +120,15 @@ class SharedProduct {
     for (size_t n = 0; n < operand.held.size(); ++n) {
       const auto [within, term] = share(operand, n);
       Op* outer = b.min(b.add(operand.first, within), b.add(operand.extent, operand.along_depth ? -1 : -operand.run));
-      Op* k = b.add(first_term, term);
+      Op* k = b.add(b.add(piece_.first, first_term), term);
       b.store(operand.held[n], b.integer(value_type(product_.sum_type, operand.run), 0));
-      b.when(b.lt(k, product_.depth), [&] {
+      b.when(b.lt(b.add(first_term, term), piece_.depth), [&] {
         Ops values;
         for (const int lane : lanes) {
           Op* own = b.add(outer, operand.along_depth ? 0 : lane);
           Op* own_k = b.add(k, operand.along_depth ? lane : 0);
-          Op* value =
-              operand.side == Side::Left ? product_.left(batch_, own, own_k) : product_.right(batch_, own_k, own);
+          Op* value = operand.side == Side::Left ? product_.left(piece_.batch, own, own_k)
+                                                 : product_.right(piece_.batch, own_k, own);
           values.push_back(b.cast(value, product_.sum_type));
         }
         b.store(operand.held[n], b.shuffle(values, lanes));
@@ -181,7 +180,7 @@ class SharedProduct {
       Op* j = b.add(b.add(right.first, block_of(right, 0)), b.mul(b.mod(n, blocks_), side_ * kBlock));
       Op* count = b.max(b.min(b.sub(product_.columns, j), b.index(kBlock)), b.index(0));
       const auto one = [&](Op* lane) {
-        product_.finish(batch_, i, b.add(j, lane), b.load(all, {b.add(b.mul(n, kBlock), lane)}));
+        product_.finish(piece_, i, b.add(j, lane), b.load(all, {b.add(b.mul(n, kBlock), lane)}));
       };
       b.when(b.lt(i, product_.rows), [&] { b.loop(count, Mode::Lanes, one, kBlock); });
     });
@@ -194,7 +193,7 @@ class SharedProduct {
   int64_t tile_;
   int64_t slab_;
   Op* thread_ = nullptr;
-  Ops batch_;
+  ContractionNest::Piece piece_{};
 };
 
 }  // namespace

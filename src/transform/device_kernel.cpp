@@ -139,6 +139,16 @@ void DeviceKernel::find_shared_arrays() {
   }
 }
 
+bool DeviceKernel::has_few_reductions(const Nest& nest) const {
+  const auto is_long_reduction = [&](const Op* op) {
+    return is_parallel_loop(op) && !accumulators_of(op).empty() && op->operands[0]->invariant() &&
+           holds(b, b.le(b.index(kWarp), rewriter_.map(op->operands[0])));
+  };
+  return b.context().reorder && !nest.loops[0]->flag(kScheduled) &&
+         std::ranges::any_of(nest.body().ops, is_long_reduction) &&
+         holds(b, b.le(b.product(rewriter_.map(nest.extents())), b.index(few_for_threads(target_))));
+}
+
 void DeviceKernel::plan_team(const Ops& statements) {
   survey(statements, false);
   const auto mapped = std::ranges::find_if(shared_loops_, [](const Op* loop) { return loop->flag(kOnLanes); });
@@ -240,7 +250,7 @@ void DeviceKernel::run_nest(Op* loop) {
   on_groups_ = loop->flag(kOnGroups);
   const bool on_threads = loop->flag(kOnThreads) && !holds_mapped(nest.innermost(), kOnLanes);
   needs_whole_group_ = on_groups_;
-  if (on_groups_ || (!on_threads && !wants_lanes(nest.innermost(), kWarp))) {
+  if (on_groups_ || (!on_threads && (!wants_lanes(nest.innermost(), kWarp) || has_few_reductions(nest)))) {
     // Reads between the loops are made by every thread, like those in the body.
     for (size_t level = 0; level + 1 < nest.loops.size(); ++level) {
       const Ops& between = nest.loops[level]->body().ops;

@@ -17,6 +17,9 @@ inline constexpr int64_t kRowElementsPerThread = 32;
 // The bytes of shared memory that a team's arrays may take in all.
 int64_t shared_for_arrays(const Target& target);
 
+// So few reductions get a team each, even where one thread each would read memory in a better order.
+inline int64_t few_for_threads(const Target& target) { return int64_t{kWarp} * target.cores; }
+
 // Gives each thread of a team the combination of all their values.
 ir::Op* reduce_across_team(ir::Builder& b, const Target& target, ir::Kind combiner, ir::Op* value, ir::Op* member,
                            int team);
@@ -36,6 +39,7 @@ class DeviceKernel {
 
  private:
   void survey(const ir::Ops& statements, bool repeated);
+  bool has_few_reductions(const Nest& nest) const;
   void plan_team(const ir::Ops& statements);
   void find_register_rows();
   void find_shared_arrays();

@@ -118,6 +118,9 @@ std::optional<Op*> PartialResults::rewrite(Op* old) {
     const DependentSum& sum = *std::ranges::find(second_, old, &DependentSum::comparison);
     return b.apply(old->kind, {rewriter_.map(sum.value), centre->second});
   }
+  // The largest of these terms is exactly one, and the error of the rest is like that of rounding their arguments.
+  if (old->is(Kind::Exp) && centres_.contains(old->operands[0]) && old->dtype() == DType::F32)
+    return b.apply(Kind::Exp, rewriter_.map(old->operands), {.flags = kApproximate});
   if (!old->is(Kind::Update) || !sums_.contains(array_of(old))) return std::nullopt;
   b.update(old->attrs.combiner, sums_.at(array_of(old)), rewriter_.map(stored_value(old)));
   if (const auto deviations = deviation_sums_.find(array_of(old)); deviations != deviation_sums_.end())

@@ -75,8 +75,8 @@ Pass inline_rows;
 // overlapping tiles that stay in the cache, or in a device's shared memory.
 Pass tile_stencils;
 
-// Loops that accumulate at computed places, such as histograms. On a device, a Serial one becomes Parallel, with
-// atomics. On a CPU, a long one over small arrays gives each thread its own copies.
+// Loops that accumulate at computed places, such as histograms. A long one over small arrays gives each CPU thread, or
+// each group of a device, its own copies. On a device, a Serial one becomes Parallel, with atomics.
 Pass share_accumulations;
 
 // To the flat stage: subscripts become offsets, and a Subscript becomes a Check. An array declared in a loop is padded

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "analysis/dependences.h"
+#include "ir/choices.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
 #include "transform/loops.h"
@@ -18,7 +19,10 @@ constexpr int64_t kFewestUpdates = 1 << 15;
 constexpr int64_t kElementsPerAtomic = 8;  // Of a copy, that can be cleared and merged in the time of one atomic.
 constexpr int64_t kMostCopiedBytes = 1 << 30;
 constexpr int64_t kPlenty = INT32_MAX;  // Keeps products of counts from overflowing.
-constexpr int64_t kGapBytes = 128;      // Keeps the copies off each other's cache lines.
+constexpr int64_t kGroupsPerCore = 6;
+constexpr int64_t kSharedForCopies = 32 << 10;
+constexpr int64_t kLeastPerGroup = 2048;  // Updates.
+constexpr int64_t kGapBytes = 128;        // Keeps the copies off each other's cache lines.
 
 bool comes_from_data(Op* subscript, const Op* loop) {
   return std::ranges::any_of(linear_form(subscript).terms, [&](const Linear::Term& term) {
@@ -39,8 +43,10 @@ class AccumulationSharer : public Rewriter {
  private:
   Op* rewrite(Op* old) override {
     if (old->is(Kind::Update) && copies_.contains(array_of(old))) {
-      b.update(old->attrs.combiner, copies_.at(array_of(old)), map(stored_value(old)),
-               in_copy(array_of(old), part_, map(subscripts_of(old))), kAtomic | kOneThread);
+      Op* own = copies_.at(array_of(old));
+      b.update(old->attrs.combiner, own, b.cast(map(stored_value(old)), own->dtype()),
+               in_copy(array_of(old), part_, map(subscripts_of(old))),
+               kAtomic | (target_.is_device() ? 0 : kOneThread));
       return nullptr;
     }
     if (atomic_.contains(old)) {
@@ -85,10 +91,82 @@ class AccumulationSharer : public Rewriter {
 
   bool use_atomics(Op* loop) {
     relax(loop);
-    if (parallel_.empty()) return false;
-    remark(b, Verdict::Parallel, loop, "its accumulations are atomic");
-    rewrite(loop);
+    if (!is_parallel_loop(loop) && parallel_.empty()) return false;
+    const Ops updates = accumulations_in(loop);
+    const auto in_main_memory = [&] {
+      if (!parallel_.empty()) remark(b, Verdict::Parallel, loop, "its accumulations are atomic");
+      rewrite(loop);
+    };
+    if (updates.empty() || !accumulators_of(loop).empty()) return in_main_memory(), true;
+    const int64_t room = kSharedForCopies / std::ssize(updates);
+    const int64_t parts = kGroupsPerCore * target_.cores;
+    Op* count = b.mul(trips_of(loop, 0), updates_in(loop->body()));
+    Op* pays = b.both(b.le(b.index(target_.cores), trips_of(loop, 0)), b.le(b.index(kFewestUpdates), count));
+    for (const Op* update : updates) {
+      Op* size = elements_of(array_of(update));
+      pays = b.both(pays, b.both(b.le(size, b.index(room / bytes_of(type_in_group(loop, update)))),
+                                 b.le(b.mul(size, target_.cores), count)));
+    }
+    if (pays->invariant()) {
+      pays = b.boolean(b.decide(pays) &&
+                       choose_whether(b, loop, "group_copies", true, "many updates meet in few elements"));
+    }
+    b.when(pays, [&] { run_on_groups(loop, updates, parts, room); }, in_main_memory);
     return true;
+  }
+
+  // Shared memory has no atomics of 64 bits, and a group's count needs none.
+  DType type_in_group(const Op* loop, const Op* first) {
+    const DType dtype = array_of(first)->dtype();
+    const bool counts = !any_op(loop->body(), [&](const Op* op) {
+      return (is_loop(op) && !(op->is(Kind::For) && op->operands[0]->invariant())) ||
+             (op->is(Kind::Update) && array_of(op) == array_of(first) && !is_constant(stored_value(op), 1));
+    });
+    const bool narrows = counts && is_integer(dtype) && first->attrs.combiner == Kind::Add &&
+                         holds(b, b.lt(b.mul(trips_of(loop, 0), updates_in(loop->body())), b.index(kPlenty)));
+    return narrows ? DType::I32 : dtype;
+  }
+
+  void run_on_groups(const Op* loop, const Ops& updates, int64_t most_parts, int64_t room) {
+    remark(b, Verdict::Parallel, loop, "each group of threads accumulates into a copy in shared memory");
+    Op* extent = map(loop->operands[0]);
+    Op* elements = b.index(1);
+    for (const Op* update : updates) elements = b.add(elements, elements_of(array_of(update)));
+    Op* repaid =
+        b.floor_div(b.mul(extent, updates_in(loop->body())), b.max(b.mul(elements, 2), b.index(kLeastPerGroup)));
+    Op* parts = b.max(b.min(b.min(repaid, extent), b.index(most_parts)), b.index(1));
+    Op* length = b.ceil_div(extent, parts);
+    Op* part =
+        b.begin(Kind::For, {}, {parts}, {.flags = kOnGroups | kScheduled, .mode = Mode::Parallel})->body().args[0];
+    part_ = b.index(0);
+    const auto each_element = [&](const std::function<void(const Op*, const Ops&, const Ops&)>& visit) {
+      for (const Op* update : updates) {
+        const Origin origin(b, update);
+        b.loops(map(shape_of(array_of(update))), Mode::Array,
+                [&](const Ops& at) { visit(update, at, in_copy(array_of(update), part_, at)); });
+      }
+    };
+    for (const Op* update : updates) {
+      const DType dtype = type_in_group(loop, update);
+      copies_[array_of(update)] = b.alloc(dtype, {b.index(1), b.index(room / bytes_of(dtype))});
+    }
+    each_element([&](const Op* update, const Ops&, const Ops& place) {
+      Op* own = copies_.at(array_of(update));
+      b.store(own, b.cast(identity_of(update), own->dtype()), place);
+    });
+    Op* first = b.mul(part, length);
+    Op* own_length = b.max(b.min(length, b.sub(extent, first)), b.index(0));
+    Op* i =
+        b.begin(Kind::For, {}, {own_length}, {.flags = kOnLanes | kScheduled, .mode = Mode::Parallel})->body().args[0];
+    inline_block(loop->body(), {b.add(first, i)});
+    b.end();
+    each_element([&](const Op* update, const Ops& at, const Ops& place) {
+      Op* array = array_of(update);
+      Op* total = b.cast(b.load(copies_.at(array), place), array->dtype());
+      b.update(update->attrs.combiner, map(array), total, at, kAtomic);
+    });
+    b.end();
+    copies_.clear();
   }
 
   bool is_atomic(const Op* op) const { return op->is(Kind::Update) && (op->flag(kAtomic) || atomic_.contains(op)); }

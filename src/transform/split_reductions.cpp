@@ -325,13 +325,17 @@ class ReductionSplitter : public Rewriter {
   Op* device_band(const PartialResults& partials, Op* results) {
     constexpr int64_t kResultsThatFillADevice = 1 << 17;
     constexpr int64_t kShortest = 128;
+    constexpr int64_t kOneLaunch = 1 << 20;  // Elements that teams read across the grain in the time of another.
     const Op* reduction = partials.loops()[0];
     Op* rows = map(reduction->operands[0]);
     if (b.decide(b.lt(results, b.index(kResultsThatFillADevice)))) {
-      const int64_t entries = choose(b, reduction, "partial_results", 8 * kResultsThatFillADevice,
+      if (b.decide(b.both(b.le(results, b.index(few_for_threads(target_))),
+                          b.le(b.mul(results, rows), b.index(kOneLaunch)))))
+        return nullptr;
+      const int64_t entries = choose(b, reduction, "partial_results", int64_t{4096} * target_.cores,
                                      doublings(kResultsThatFillADevice, 32 * kResultsThatFillADevice),
-                                     "so many keep the device busy to the end");
-      Op* bands = b.max(b.ceil_div(b.index(entries), b.max(results, b.index(1))), b.index(1));
+                                     "all of their threads then run at once");
+      Op* bands = b.max(b.floor_div(b.index(entries), b.max(results, b.index(1))), b.index(1));
       return if_several(b.max(b.ceil_div(rows, bands), b.index(kShortest)), reduction);
     }
     // One band still saves the second sweep.

@@ -22,7 +22,8 @@ class TransposeStager : public Rewriter {
 
  private:
   Op* rewrite(Op* old) override {
-    if (const auto staged = staged_.find(old); staged != staged_.end()) return b.load(staged->second, {place_});
+    if (const auto staged = staged_.find(old); staged != staged_.end())
+      return b.load(staged->second.buffer, {staged->second.place});
     if (!is_parallel_loop(old) || old->flag(kScheduled) || !reached_by_host(old)) return copy(old);
     const Nest nest(old);
     const bool straight =
@@ -56,7 +57,9 @@ class TransposeStager : public Rewriter {
     if (loads.empty() || !b.decide(b.both(b.le(b.index(kShortestSide), rows), b.le(b.index(kShortestSide), columns))))
       return false;
     // A CPU's prefetcher needs about a kilobyte in a row to get going.
-    side_ = target_.is_device() ? 64 : side_on_cpu(nest, loads, rows, columns);
+    side_ = target_.is_device()
+                ? choose(b, nest.loops[0], "transpose_side", 64, {32}, "each thread has many loads in flight")
+                : side_on_cpu(nest, loads, rows, columns);
     remark(b, Verdict::Tiled, nest.loops[0], "in tiles of {0} x {0}, transposed through a local array", side_);
     extents[axis] = b.ceil_div(rows, side_);
     extents.back() = b.ceil_div(columns, side_);
@@ -101,30 +104,44 @@ class TransposeStager : public Rewriter {
       return buffers;
     };
     const Ops tiles = buffers_of(side_ * pitch);
-    const auto stage = [&](Op* row, Op* column, const Ops& buffers, Op* place) {
-      const Ops indices = at(row, b.min(column, b.add(columns, -1)));
+    const auto load_all = [&](Op* row, Op* column) {
+      const Ops indices =
+          at(target_.is_device() ? b.min(row, b.add(rows, -1)) : row, b.min(column, b.add(columns, -1)));
       nest.enter(*this, indices);
       start_block(nest.body(), {indices.back()});
       for (Op* op : nest.body().ops) {
         if (op->is(Kind::Load)) emit(op);
       }
+    };
+    const auto stage = [&](Op* row, Op* column, const Ops& buffers, Op* place) {
+      load_all(row, column);
       for (size_t i = 0; i < loads.size(); ++i) b.store(buffers[i], map(loads[i]), {place});
     };
     const auto place = [&](Op* row, Op* column) { return b.add(b.mul(row, pitch), column); };
     const auto consume = [&](Op* row, Op* column) {
-      for (size_t i = 0; i < loads.size(); ++i) staged_[loads[i]] = tiles[i];
-      place_ = place(row, column);
+      for (size_t i = 0; i < loads.size(); ++i) staged_[loads[i]] = {tiles[i], place(row, column)};
       nest.run(*this, at(row, column));
       staged_.clear();
     };
     if (target_.is_device()) {
-      const auto each = [&](Op* outer, Op* inner, const std::function<void(Op*, Op*)>& visit) {
-        b.loops(Ops{b.index(side_), b.index(side_)}, Mode::Parallel, [&](const Ops& in) {
-          b.when(b.both(b.lt(in[0], outer), b.lt(in[1], inner)), [&] { visit(in[0], in[1]); });
-        });
+      // Clamped indices need no branch, so all of a thread's loads are in flight together. Those that run along the
+      // rows wait in its registers.
+      const Ops others = early_loads(nest, loads);
+      Ops held;
+      for (const Op* load : others) held.push_back(b.alloc(load->dtype(), {b.index(side_ * side_)}));
+      const auto each = [&](const std::function<void(Op*, Op*, Op*)>& visit) {
+        b.loop(b.index(side_ * side_), Mode::Parallel,
+               [&](Op* n) { visit(n, b.floor_div(n, side_), b.mod(n, side_)); });
       };
-      each(columns, rows, [&](Op* column, Op* row) { stage(row, column, tiles, place(row, column)); });
-      return each(rows, columns, consume);
+      each([&](Op* n, Op* outer, Op* inner) {
+        stage(inner, outer, tiles, place(inner, outer));
+        load_all(outer, inner);
+        for (size_t i = 0; i < others.size(); ++i) b.store(held[i], map(others[i]), {n});
+      });
+      return each([&](Op* n, Op* row, Op* column) {
+        for (size_t i = 0; i < others.size(); ++i) staged_[others[i]] = {held[i], n};
+        b.when(b.both(b.lt(row, rows), b.lt(column, columns)), [&] { consume(row, column); });
+      });
     }
     // A vector's worth of columns is stored as the fields of a record, which the vectoriser transposes in registers.
     const int64_t fields = std::min<int64_t>(kSmallExtent, target_.vector_bytes / bytes_of(loads[0]->dtype()));
@@ -162,6 +179,18 @@ class TransposeStager : public Rewriter {
     });
   }
 
+  // The first few that are not staged, move along the rows and precede every write.
+  static Ops early_loads(const Nest& nest, const Ops& staged) {
+    Ops loads;
+    for (Op* op : nest.body().ops) {
+      if (op->has(kWrites) || loads.size() + staged.size() == kMostStaged) break;
+      if (op->is(Kind::Load) && is_memory_access(op) && std::ranges::count(staged, op) == 0 &&
+          depends_on(op, nest.body().args[0]))
+        loads.push_back(op);
+    }
+    return loads;
+  }
+
   // The indices may be out of range, so nothing but the offsets is copied.
   void prefetch(const Nest& nest, const Ops& loads, const Ops& indices) {
     for (size_t level = 0; level < indices.size(); ++level) start_block(nest.loops[level]->body(), {indices[level]});
@@ -169,8 +198,11 @@ class TransposeStager : public Rewriter {
   }
 
   const Target& target_;
-  std::unordered_map<const Op*, Op*> staged_;  // A load, and the buffer that holds its tile.
-  Op* place_ = nullptr;
+  struct Staged {
+    Op* buffer;
+    Op* place;
+  };
+  std::unordered_map<const Op*, Staged> staged_;  // By load.
   int64_t side_ = 0;
 };
 

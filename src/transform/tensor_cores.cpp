@@ -12,6 +12,7 @@
 //       1 3                1               1
 #include <utility>
 
+#include "ir/choices.h"
 #include "ir/remarks.h"
 #include "transform/contraction.h"
 
@@ -64,6 +65,8 @@ Placement placement_of(Builder& b, const ContractionNest& product, bool left) {
     }
   }
   b.abandon();
+  placement.copyable = placement.copyable && choose_whether(b, product.contract(), "copy_async", true,
+                                                            "the operand's rows are aligned", Rounding::Same);
   return placement;
 }
 
@@ -72,7 +75,7 @@ Tiling choose_tiling(Builder& b, const ContractionNest& product, const Target& t
   const auto suits = [&](const Tiling& tiling) {
     if (tiling.shared_bytes() > target.shared_bytes) return false;
     Op* tiles = b.mul(b.mul(b.floor_div(product.rows, tiling.rows), b.floor_div(product.columns, tiling.columns)),
-                      b.product(product.batch));
+                      product.pieces());
     return holds(b, b.le(b.index(target.cores * 3 / 4), tiles));
   };
   // Large tiles leave no registers to pass elements through.
@@ -88,11 +91,12 @@ struct Tile {
   const ContractionNest& product;
   Tiling tiling;
   bool whole;  // No tile or slab is ragged.
-  Ops batch;
+  ContractionNest::Piece piece;
   Op* thread;
 
   Op* lane() const { return b.mod(thread, kWarp); }
-  Op* slabs() const { return b.ceil_div(product.depth, kSlab); }
+  Op* slabs() const { return b.ceil_div(piece.depth, kSlab); }
+  Op* first_term(Op* slab) const { return b.add(piece.first, b.mul(slab, kSlab)); }
 };
 
 // The part of the rows, or of the columns, that a group and a warp work on.
@@ -166,15 +170,16 @@ class Operand {
     return b.add(b.add(b.mul(stage, stage_size()), b.mul(line, width_)), b.mul(swizzled, kChunk));
   }
 
-  Op* valid_depth(Op* slab) const { return clamp(b, b.sub(tile_.product.depth, b.mul(slab, kSlab)), kSlab); }
+  Op* valid_depth(Op* slab) const { return clamp(b, b.sub(tile_.piece.depth, b.mul(slab, kSlab)), kSlab); }
 
   void copy_chunks(Op* stage, Op* slab, int part) const {
-    const auto plain = left_ ? tile_.product.plain_left(tile_.batch) : tile_.product.plain_right(tile_.batch);
+    const auto plain =
+        left_ ? tile_.product.plain_left(tile_.piece.batch) : tile_.product.plain_right(tile_.piece.batch);
     if (!plain) throw InternalError("a plain operand is no longer one");
     // Without ragged edges, reading the last slab again is cheaper than any test.
     if (tile_.whole) slab = b.min(slab, b.add(tile_.slabs(), -1));
     const auto [valid_lines, valid_places] = orient(span_.valid, tile_.whole ? b.index(kSlab) : valid_depth(slab));
-    const auto [first_line, first_place] = orient(span_.origin, b.mul(slab, kSlab));
+    const auto [first_line, first_place] = orient(span_.origin, tile_.first_term(slab));
     Op* line_stride = orient(plain->outer_stride, plain->depth_stride).first;
 
     const int chunks = width_ / kChunk;
@@ -211,8 +216,9 @@ class Operand {
       b.store(held_, b.real(value_type(held_->dtype()), 0), {number});
       b.when(b.both(b.lt(within.first, span_.valid), b.lt(within.second, valid_depth(slab))), [&] {
         Op* outer = b.add(span_.origin, within.first);
-        Op* k = b.add(b.mul(slab, kSlab), within.second);
-        Op* element = left_ ? tile_.product.left(tile_.batch, outer, k) : tile_.product.right(tile_.batch, k, outer);
+        Op* k = b.add(tile_.first_term(slab), within.second);
+        Op* element =
+            left_ ? tile_.product.left(tile_.piece.batch, outer, k) : tile_.product.right(tile_.piece.batch, k, outer);
         expect(element->dtype() == held_->dtype(), "the operands of a product differ in type");
         b.store(held_, element, {number});
       });
@@ -341,7 +347,7 @@ void finish(const Tile& tile, const Span& rows, const Span& columns, const Ops& 
     Op* row = b.add(b.floor_div(tile.thread, threads_per_row), b.mul(pass, rows_per_pass));
     const auto finish_one = [&](Op* lane) {
       Op* column = b.add(own_column, lane);
-      tile.product.finish(tile.batch, b.add(rows.origin, row), b.add(columns.origin, column),
+      tile.product.finish(tile.piece, b.add(rows.origin, row), b.add(columns.origin, column),
                           b.load(results, {b.add(b.mul(row, pitch), column)}));
     };
     b.when(b.lt(row, rows.valid),
@@ -368,10 +374,8 @@ bool lower_on_tensor_cores(Rewriter& rewriter, const ContractionNest& product, c
   Op* across = b.ceil_div(product.columns, tiling.columns);
   Op* per_product = b.mul(down, across);
   const Ops args =
-      b.begin(Kind::Launch, {}, {b.mul(per_product, b.product(product.batch))}, {.count = tiling.threads()})
-          ->body()
-          .args;
-  const Tile tile{b, product, tiling, whole, unflatten(b, b.floor_div(args[0], per_product), product.batch), args[1]};
+      b.begin(Kind::Launch, {}, {b.mul(per_product, product.pieces())}, {.count = tiling.threads()})->body().args;
+  const Tile tile{b, product, tiling, whole, product.piece(b.floor_div(args[0], per_product)), args[1]};
 
   const auto [tile_row, tile_column] = place_in_bands(b, b.mod(args[0], per_product), down, across, kBand);
   const auto span = [&](Op* extent, int size, int warp_size, Op* tile_number, Op* warp_number) {

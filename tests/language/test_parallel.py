@@ -188,3 +188,19 @@ def test_atomics_return_the_old_value(backend):
     assert count[0] == -1
     assert sorted(out) == list(range(3, 901, 3))
     assert state.tolist() == [1, 900, 4, 1023, np.bitwise_xor.reduce(x)]
+
+
+def test_long_histograms(backend):
+    def tally(image, weights, counts, sums, peaks):
+        for i, j in ty.grid(*image.shape):
+            counts[image[i, j]] += 1
+            sums[image[i, j] % 5, j % 3] += weights[j]
+            peaks[image[i, j]] = max(peaks[image[i, j]], i - j)
+
+    image = integers(0, 100, 701, 203, dtype=np.uint8)
+    totals = np.arange(100) << 33, np.ones((5, 3), np.float32), np.full(100, -7, np.int32)
+    backend.agrees(tally, image, integers(-4, 5, 203, dtype=np.float32), *totals)
+    backend.agrees(lambda keys: np.bincount(keys), image.ravel())
+    assert "shared memory" in str(ty.kernel(lambda keys: np.bincount(keys)).explain(image.ravel(), target="cuda:sm_80"))
+    image[-1, -1] = 100
+    backend.agrees(tally, image, np.ones(203, np.float32), *totals)

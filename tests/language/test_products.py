@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilery as ty
-from language.samples import fenced, normal, whole
+from language.samples import fenced, integers, normal, whole
 
 
 def product(a, b):
@@ -90,3 +90,30 @@ def test_a_product_that_is_reshaped_stays_tiled(backend):
     args = [random.integers(-3, 4, shape).astype(np.float32) for shape in [(3, 50, 40), (3, 40, 30)]]
     backend.agrees(merged_heads, *args, tolerance=0)
     assert "sums in registers" in str(ty.kernel(merged_heads).explain(*args))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, ty.bfloat16])
+@pytest.mark.parametrize("shapes", [((20, 5003), (5003, 30)), ((2, 64, 4096), (4096, 72))])
+def test_deep_products_with_few_results(backend, dtype, shapes):
+    def layer(x, w, bias):
+        return np.maximum((x @ w).astype(np.float64), bias)
+
+    x, w = (integers(-1, 2, *shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes))
+    bias = np.linspace(-9, 9, w.shape[1])
+    np.testing.assert_array_equal(backend.kernel(layer)(x, w, bias), layer(x.astype(float), w.astype(float), bias))
+    assert "pieces of its depth" in str(
+        ty.kernel(layer).explain(x, w, bias, target="opencl" if backend.name == "opencl" else "cuda:sm_80")
+    )
+
+
+def test_products_of_pinned_tiles(backend):
+    def tiled(a, b):
+        out = np.empty((a.shape[0], b.shape[1]), a.dtype)
+        for i, j in ty.tile(*out.shape, size=(64, 32)):
+            sums = np.zeros((i.size, j.size), a.dtype)
+            for k in ty.tile(a.shape[1], size=32):
+                sums += a[i, k] @ b[k, j]
+            out[i, j] = sums - sums.max()
+        return out
+
+    backend.agrees(tiled, normal(131, 70), normal(70, 97, seed=1))

@@ -25,8 +25,8 @@ def run(backend, function, args, choices):
     return backend.kernel(function, config=choices)(*args)
 
 
-def assert_exact(backend, function, *args, columns=128):
-    got = run(backend, function, args, {"warpgroups": 1, "tile_columns": columns})
+def assert_exact(backend, function, *args, columns=128, **choices):
+    got = run(backend, function, args, {"warpgroups": 1, "tile_columns": columns, **choices})
     np.testing.assert_array_equal(got.astype(np.float64), function(*widened(args)).astype(got.dtype).astype(np.float64))
 
 
@@ -47,6 +47,17 @@ def product(a, b):
 @pytest.mark.parametrize(("m", "k", "n"), [(256, 640, 512), (200, 72, 328), (131, 67, 259), (2300, 136, 2056)])
 def test_whole_ragged_and_unaligned_sizes(backend, columns, m, k, n):
     assert_exact(backend, product, operand(m, k), operand(k, n, seed=1), columns=columns)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(200, 72, 328), (2300, 456, 2056), (128, 64, 128)])
+def test_warpgroups_that_take_tiles_in_turn(backend, m, k, n):
+    for columns in (64, 128):
+        assert_exact(backend, product, operand(m, k), operand(k, n, seed=1), columns=columns, take_turns=1)
+
+
+@pytest.mark.parametrize("take_turns", [0, 1])
+def test_pieces_of_the_depth(backend, take_turns):
+    assert_exact(backend, product, operand(2, 200, 9000), operand(9000, 136, seed=1), take_turns=take_turns)
 
 
 @pytest.mark.parametrize("dtype", HALVES)
@@ -200,13 +211,21 @@ def test_masks_that_are_data_or_arguments(backend):
         assert_close(backend, masked, *heads((2,), 700, 700, 32, 32), bias, np.array([700, 555]), window)
 
 
+@pytest.mark.parametrize("fill", [-1e9, -20.0, 3.0, -np.inf])
+def test_a_finite_fill_is_skipped_only_where_it_adds_nothing(backend, fill):
+    def filled(q, k, v, fill):
+        return softmax(np.where(distance(q, k) >= 0, q @ k.mT * 0.25, fill)) @ v
+
+    assert_close(backend, filled, *heads((2,), 700, 700, 32, 32), fill)
+
+
 def flash(q, k, v):
     out = np.empty_like(q)
     for h, i in ty.tile(*q.shape[:2]):
         top = np.full((h.size, i.size, 1), -np.inf, np.float32)
         total = np.zeros_like(top)
         sums = np.zeros((h.size, i.size, q.shape[2]), np.float32)
-        for j in ty.tile(k.shape[1]):
+        for j in ty.tile(i.end):
             scores = np.where(i.index[:, None] >= j.index, q[h, i] @ k[h, j].mT * 0.25, -np.inf)
             higher = np.maximum(top, scores.max(axis=-1, keepdims=True))
             weights, scale = np.exp(scores - higher), np.exp(top - higher)
@@ -252,7 +271,7 @@ def test_the_nearest_of_many(backend):
 
 @pytest.mark.parametrize(
     ("function", "passes", "skips"),
-    [(causal, 1, True), (divided_last, 1, True), (finitely_masked, 1, False), (normalised_by_squares, 2, False)],
+    [(causal, 1, True), (divided_last, 1, True), (finitely_masked, 1, True), (normalised_by_squares, 2, False)],
 )
 def test_what_shares_a_pass(backend, function, passes, skips):
     report = str(ty.kernel(function).explain(*heads((2,), 300, 300, 64, 64), target=f"{backend.name}:sm_90a"))

@@ -25,8 +25,7 @@ int the_context;
 int capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 int64_t* newest_record;
 std::map<CUdeviceptr, size_t> allocations;
-std::vector<void*> page_locked;
-std::vector<std::function<void()>> queued;  // Copies to page-locked memory land only when something waits.
+std::vector<std::function<void()>> queued;  // Writes to page-locked memory land only when something waits.
 
 template <class T>
 T* pointer(CUdeviceptr address) {
@@ -118,7 +117,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned, unsigned
                         unsigned, CUstream, void** parameters, void**) {
   if (!function || !parameters || groups == 0 || threads == 0 || threads > 1024) return CUDA_ERROR_INVALID_VALUE;
   ++controls.launches;
-  if (controls.failing_check) *newest_record = controls.failing_check;
+  if (controls.failing_check)
+    queued.emplace_back([to = newest_record, check = controls.failing_check] { *to = check; });
   controls.failing_check = 0;
   return in_context();
 }
@@ -136,13 +136,10 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   return valid ? in_context() : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  newest_record = pointer<int64_t>(*address = allocate(bytes));
-  return outside_capture();
-}
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) { return *address = allocate(bytes), outside_capture(); }
 
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) {
-  return *address = page_locked.emplace_back(std::malloc(bytes)), outside_capture();
+  return *address = newest_record = static_cast<int64_t*>(std::malloc(bytes)), outside_capture();
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool*, const CUmemPoolProps* properties) {
@@ -170,9 +167,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
-  const auto copy = [=] { std::memcpy(to, pointer<void>(from), bytes); };
-  std::ranges::count(page_locked, to) ? queued.push_back(copy) : copy();
-  return within_allocation(from, bytes);
+  return std::memcpy(to, pointer<void>(from), bytes), within_allocation(from, bytes);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {

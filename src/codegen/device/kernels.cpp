@@ -48,7 +48,7 @@ class KernelEmitter final : public Emitter<Lanes> {
     if (can_fail(launch_)) {
       // The record starts its buffer.
       parameters.push_back(format("{}i64* failure", out_.dialect().global));
-      if (out_.dialect().addresses_are_buffers) parameters.emplace_back("i64 unused_offset");
+      parameters.emplace_back(out_.dialect().addresses_are_buffers ? "i64 unused_offset" : "i64* on_host");
     }
     const ir::Attributes& attrs = launch_.attrs;
     const Spelling& kind = *out_.dialect().find({attrs.slot > 0 ? "kernel.resident" : "", "kernel"});
@@ -414,9 +414,13 @@ class KernelEmitter final : public Emitter<Lanes> {
   void emit_check(const Op& op) {
     out_.open(format("if (!{})", scalar(op.operands[0])));
     // Devices are little-endian, and all have 32-bit atomics.
-    const Lanes claim{format("({}u32*)failure", out_.dialect().global), "0", std::to_string(numbering_.of(op) + 1)};
+    const std::string number = std::to_string(numbering_.of(op) + 1);
+    const Lanes claim{format("({}u32*)failure", out_.dialect().global), "0", number};
     out_.open(format("if ({} == 0)", out_.spell("compare_swap", claim)));
-    for (size_t i = 1; i < op.operands.size(); ++i) out_.line(format("failure[{}] = {};", i, scalar(op.operands[i])));
+    // Writing to the host's memory spares each call that passes its checks a copy.
+    const char* record = out_.dialect().addresses_are_buffers ? "failure" : "on_host";
+    for (size_t i = 0; i < op.operands.size(); ++i)
+      out_.line(format("{}[{}] = {};", record, i, i == 0 ? number : scalar(op.operands[i])));
     out_.close();
     out_.line(leave_);
     out_.close();

@@ -109,6 +109,7 @@ class Arithmetic {
       case Kind::Greater: return b.CreateSelect(b.CreateFCmpOGT(y, x), y, x);
       case Kind::Fma: return features_.has_fma ? intrinsic(id::fma) : b.CreateFAdd(b.CreateFMul(x, operands_[1]), y);
       case Kind::Sqrt: return intrinsic(id::sqrt);
+      case Kind::Rsqrt: return reciprocal_root();
       case Kind::Floor: return intrinsic(id::floor);
       case Kind::Ceil: return intrinsic(id::ceil);
       case Kind::Trunc: return intrinsic(id::trunc);
@@ -169,6 +170,16 @@ class Arithmetic {
       arguments.append(
           {arguments[0], llvm::Constant::getAllOnesValue(b.getIntNTy(width)), b.getInt32(kCurrentRounding)});
       return call(fmt::format("llvm.x86.avx512.mask.scalef.{}.512", single ? "ps" : "pd"), arguments);
+    });
+  }
+
+  Value* reciprocal_root() {
+    if (!op_.flag(ir::kApproximate) || op_.type.lanes == 1)
+      return b.CreateFDiv(llvm::ConstantFP::get(operands_[0]->getType(), 1), intrinsic(llvm::Intrinsic::sqrt));
+    constexpr int kWidth = 16;
+    return in_pieces(operands_, kWidth, [&](Values arguments) {
+      arguments.append({arguments[0], llvm::Constant::getAllOnesValue(b.getIntNTy(kWidth))});
+      return call("llvm.x86.avx512.rsqrt14.ps.512", arguments);
     });
   }
 

@@ -80,10 +80,21 @@ bool overflows_early(const Op* call) {
                                   call->is(Kind::Cosh) || call->is(Kind::Asinh) || call->is(Kind::Acosh));
 }
 
+// One step of Newton's from the hardware's estimate. That is exact for zeros and infinity, where the step gives NaN.
+Op* reciprocal_root(Builder& b, const Target& target, Op* x) {
+  if (target.vector_bytes < 64 || x->type.lanes == 1 || x->dtype() != DType::F32 || !b.context().reorder)
+    return b.apply(Kind::Rsqrt, {x});
+  Op* estimate = b.apply(Kind::Rsqrt, {x}, {.flags = kApproximate});
+  Op* excess = b.apply(Kind::Fma, {b.mul(x, estimate), estimate, b.real(x->type, -1)});
+  Op* refined = b.apply(Kind::Fma, {b.mul(estimate, b.real(x->type, -0.5)), excess, estimate});
+  return b.select(b.eq(excess, excess), refined, estimate);
+}
+
 }  // namespace
 
 Op* expand_library_call(Builder& b, const Target& target, const Op* old, const Ops& operands) {
   const Kind kind = old->kind;
+  if (kind == Kind::Rsqrt) return reciprocal_root(b, target, operands[0]);
   const InlineForm* form = inline_form_of(old, target);
   if (target.is_device() || (!form && !overflows_early(old))) return b.apply(kind, operands, old->attrs);
 

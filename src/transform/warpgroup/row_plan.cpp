@@ -89,10 +89,15 @@ class Rescaling {
   Term& term_;
 };
 
-// Half-planes outside which a value is the combiner's identity.
-HalfPlanes planes_of(const RowAndColumn& place, Op* value, Kind combiner) {
+Op* before_casts(Op* value) {
   while (value->is(Kind::Cast) && is_float(value->dtype()) && is_float(value->operands[0]->dtype()))
     value = value->operands[0];
+  return value;
+}
+
+// Half-planes outside which a value is the combiner's identity.
+HalfPlanes planes_of(const RowAndColumn& place, Op* value, Kind combiner) {
+  value = before_casts(value);
   for (const bool side : {true, false}) {
     if (value->is(Kind::Select) && holds_number(value->operands[side ? 2 : 1], identity(combiner, value->dtype())))
       return place.implied_by(value->operands[0], side);
@@ -100,14 +105,40 @@ HalfPlanes planes_of(const RowAndColumn& place, Op* value, Kind combiner) {
   return {};
 }
 
-HalfPlanes planes_of(const RowPlan& plan, const Term& term) {
-  if (!term.exponential) return planes_of(plan.place_of(term), term.value, term.combiner);
-  // Another factor of the element's might not be finite.
+// Another factor of the element's might not be finite.
+bool is_only_exponential(const Term& term) {
   Op* unscaled = before_rounding(term.value);
   for (auto late = term.late.rbegin(); late != term.late.rend() && late->first == unscaled; ++late)
     unscaled = unscaled->operands[unscaled->operands[1] == late->second ? 0 : 1];
-  if (unscaled != term.exponential) return {};
+  return unscaled == term.exponential;
+}
+
+HalfPlanes planes_of(const RowPlan& plan, const Term& term) {
+  if (!term.exponential) return planes_of(plan.place_of(term), term.value, term.combiner);
+  if (!is_only_exponential(term)) return {};
   return planes_of(plan.place_of(term), term.exponential->operands[0]->operands[0], Kind::Max);
+}
+
+bool reads_what_it_writes(const Block& block) {
+  return any_op(block, [&](const Op* write) {
+    return write->has(kWrites) && is_memory_access(write) && any_op(block, [&](const Op* read) {
+             return read->has(kReads) && may_alias(array_of(read), array_of(write));
+           });
+  });
+}
+
+// Rows for which the fill turns out to matter are run again.
+void find_finite_fill(RowPlan& plan) {
+  const RowPass& pass = plan.passes[0];
+  if (plan.passes.size() > 1 || !pass.maximum || reads_what_it_writes(plan.loops[0]->body())) return;
+  const Term& maximum = pass.terms[*pass.maximum];
+  const Op* choice = before_casts(maximum.value);
+  const auto vanishes = [&](const Term& term) { return &term == &maximum || is_only_exponential(term); };
+  if (!choice->is(Kind::Select) || !is_float(choice->dtype()) || !std::ranges::all_of(pass.terms, vanishes)) return;
+  const bool side = choice->operands[2]->invariant();
+  Op* fill = choice->operands[side ? 2 : 1];
+  if (fill->invariant()) plan.live = plan.place_of(maximum).implied_by(choice->operands[0], side);
+  if (!plan.live.empty()) plan.fill = fill;
 }
 
 }  // namespace
@@ -162,6 +193,7 @@ RowPlan::RowPlan(Op* outermost) : loops{outermost} {
       std::erase_if(live, [&](const HalfPlane& plane) { return std::ranges::count(own, plane) == 0; });
     }
   }
+  if (live.empty() && !passes.empty()) find_finite_fill(*this);
 }
 
 }  // namespace tilery::transform::warpgroup

@@ -46,6 +46,8 @@ struct RowPlan {
   ir::Op* last = nullptr;    // The last product's Contract, if there is one.
   std::vector<RowPass> passes;
   HalfPlanes live;  // Outside these, no term adds anything.
+  // Unless null, that only holds of rows whose maximum is far above this number, which the mask puts there.
+  ir::Op* fill = nullptr;
 };
 
 }  // namespace tilery::transform::warpgroup

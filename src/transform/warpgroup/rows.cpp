@@ -172,7 +172,21 @@ class RowStreamer : public Rewriter {
     // A mask makes some blocks longer than others, so an item is one from each end.
     blocks_ = modest(b, b.ceil_div(rows_, kRows), 1);
     per_matrix_ = plan.live.empty() ? blocks_ : modest(b, b.ceil_div(blocks_, 2), 1);
-    const Roles& roles = roles_.emplace(b, target_, b.mul(per_matrix_, b.product(batch_extents_)));
+    Op* items = b.mul(per_matrix_, b.product(batch_extents_));
+    if (plan.fill) {
+      again_ = b.alloc(DType::I32, {items});
+      b.loop(items, Mode::Array, [&](Op* item) { b.store(again_, b.integer(value_type(DType::I32), 0), {item}); });
+    }
+    b.loop(b.index(plan.fill ? 2 : 1), Mode::Serial, [&](Op* attempt) {
+      is_first_attempt_ = b.eq(attempt, b.index(0));
+      launch(plan, items, depth, stages);
+    });
+    plan_.reset();
+    return nullptr;
+  }
+
+  void launch(const RowPlan& plan, Op* items, int depth, int stages) {
+    const Roles& roles = roles_.emplace(b, target_, items);
     left_->open(kRows, depth, 1);
     right_->open(tile_, depth, stages);
     if (plan.last) values_->open(width_, tile_, stages);
@@ -188,8 +202,6 @@ class RowStreamer : public Rewriter {
                 if (turns_) turns_->start(roles.warpgroup());
                 each_block([&] { compute_block(); });
               });
-    plan_.reset();
-    return nullptr;
   }
 
   static Factor in_memory_order(Factor factor) {
@@ -209,11 +221,15 @@ class RowStreamer : public Rewriter {
     right_ring_->start();
     if (plan_->last) values_ring_->start();
     Op* may_skip = finite_ ? b.cast(b.load(finite_, {b.index(0)}), DType::Bool) : b.boolean(true);
-    roles_->each_item([&](Op* item) {
+    may_skip = b.both(may_skip, is_first_attempt_);
+    roles_->each_item([&](Op* item, Op*) {
+      item_ = item;
       batch_ = unflatten(b, b.floor_div(item, per_matrix_), batch_extents_);
       Op* near = b.mod(item, per_matrix_);
       Op* far = b.sub(b.add(blocks_, -1), near);
       Op* count = plan_->live.empty() ? b.index(1) : b.select(b.eq(near, far), b.index(1), b.index(2));
+      if (plan_->fill)
+        count = b.select(b.either(is_first_attempt_, b.cast(b.load(again_, {item}), DType::Bool)), count, b.index(0));
       b.loop(count, Mode::Serial, [&](Op* n) {
         first_row_ = modest(b, b.mul(b.select(b.eq(n, b.index(0)), far, near), kRows));
         const ColumnRange live =
@@ -276,7 +292,21 @@ class RowStreamer : public Rewriter {
       run_until(std::ranges::find(statements, pass.terms[0].statement));
       run_pass(pass);
     }
+    if (plan_->fill) ask_again_if_fill_matters(plan_->passes[0]);
     run_until(statements.end());
+  }
+
+  // The margin covers exp's underflow, and the fill's rounding to 16 bits.
+  void ask_again_if_fill_matters(const RowPass& pass) {
+    Op* fill = b.cast(map(plan_->fill), DType::F32);
+    Op* enough = b.add(b.add(fill, real(128)), b.mul(b.apply(Kind::Abs, {fill}), real(0x1p-6)));
+    Op* vanishes = b.boolean(true);
+    for (const Row& row : own_) {
+      Op* top = b.load(row.partials.at(&pass.terms[pass.maximum.value()]));
+      vanishes = b.both(vanishes, b.either(b.lt(enough, top), b.eq(fill, real(-INFINITY))));
+    }
+    b.when(b.both(b.invert(vanishes), b.lt(b.mul(window_.count, tile_), columns_)),
+           [&] { b.store(again_, b.integer(value_type(DType::I32), 1), {item_}); });
   }
 
   void enter(const Row& row) {
@@ -511,6 +541,8 @@ class RowStreamer : public Rewriter {
   Op* blocks_ = nullptr;
   Op* per_matrix_ = nullptr;  // Items of work.
   Op* finite_ = nullptr;
+  Op* again_ = nullptr;  // With a finite fill: whether each item must be run again, without skipping.
+  Op* is_first_attempt_ = nullptr;
   int tile_ = 0;   // Its columns.
   int width_ = 0;  // The last product's columns, in whole lines.
   bool ragged_ = false;
@@ -518,6 +550,7 @@ class RowStreamer : public Rewriter {
   std::unordered_set<const Op*> from_scores_;
 
   // Of the block.
+  Op* item_ = nullptr;
   Ops batch_;
   Op* first_row_ = nullptr;
   Window window_{};

@@ -16,17 +16,26 @@ constexpr int64_t kLongestStride = int64_t{1} << 39;
 
 Op* narrow(Builder& b, int64_t value) { return b.integer(value_type(DType::I32), value); }
 
+// One for each number of arrivals.
+Op* new_signals(Builder& b, Op* thread, const std::vector<int>& arrivals) {
+  Op* signals = b.alloc(DType::U64, {b.index(std::ssize(arrivals))}, {.space = Space::Shared});
+  b.when(b.eq(thread, b.index(0)), [&] {
+    for (int64_t n = 0; n < std::ssize(arrivals); ++n)
+      b.make(Kind::StartSignal, {}, {signals, b.index(n)}, {.count = arrivals[n]});
+  });
+  return signals;
+}
+
+void signal_by_warp(Builder& b, Op* thread, Op* signals, Op* which) {
+  b.when(b.eq(b.mod(thread, kWarp), b.index(0)), [&] { b.make(Kind::Signal, {}, {signals, which}); });
+}
+
 }  // namespace
 
-Ring::Ring(Builder& builder, int stages, Op* thread)
-    : b(builder),
-      stages_(stages),
-      thread_(thread),
-      signals_(b.alloc(DType::U64, {b.index(int64_t{2} * stages)}, {.space = Space::Shared})) {
-  b.when(b.eq(thread, b.index(0)), [&] {
-    for (int n = 0; n < 2 * stages; ++n)
-      b.make(Kind::StartSignal, {}, {signals_, b.index(n)}, {.count = n < stages ? 1 : kWarps});
-  });
+Ring::Ring(Builder& builder, int stages, Op* thread, int warps) : b(builder), stages_(stages), thread_(thread) {
+  std::vector<int> arrivals(stages, 1);
+  arrivals.insert(arrivals.end(), stages, warps);
+  signals_ = new_signals(b, thread, arrivals);
 }
 
 void Ring::start() {
@@ -43,6 +52,12 @@ void Ring::advance() const {
   b.store(lap_, b.apply(Kind::Xor, {b.load(lap_), b.cast(wraps, DType::I32)}));
 }
 
+void Ring::skip(Op* count) const {
+  Op* next = b.add(stage(), count);
+  b.store(stage_, b.cast(b.mod(next, stages_), DType::I32));
+  b.store(lap_, b.apply(Kind::Xor, {b.load(lap_), b.cast(b.mod(b.floor_div(next, stages_), 2), DType::I32)}));
+}
+
 // The phase before a new signal's first counts as ended, so the first lap does not wait.
 Ops Ring::claim(int64_t bytes) const {
   Op* full = stage();
@@ -53,16 +68,10 @@ Ops Ring::claim(int64_t bytes) const {
 
 void Ring::await_full() const { b.make(Kind::AwaitSignal, {}, {signals_, stage(), b.load(lap_)}); }
 
-void Ring::release(Op* stage) const {
-  b.when(b.eq(b.mod(thread_, kWarp), b.index(0)), [&] { b.make(Kind::Signal, {}, {signals_, b.add(stage, stages_)}); });
-}
+void Ring::release(Op* stage) const { signal_by_warp(b, thread_, signals_, b.add(stage, stages_)); }
 
 Turns::Turns(Builder& builder, Op* thread)
-    : b(builder), thread_(thread), signals_(b.alloc(DType::U64, {b.index(2)}, {.space = Space::Shared})) {
-  b.when(b.eq(thread, b.index(0)), [&] {
-    for (const int n : {0, 1}) b.make(Kind::StartSignal, {}, {signals_, b.index(n)}, {.count = kWarps / 2});
-  });
-}
+    : b(builder), thread_(thread), signals_(new_signals(b, thread, {kWarps / 2, kWarps / 2})) {}
 
 void Turns::start(Op* warpgroup) {
   warpgroup_ = warpgroup;
@@ -73,8 +82,7 @@ void Turns::take(const std::function<void()>& body) const {
   b.make(Kind::AwaitSignal, {}, {signals_, warpgroup_, b.load(lap_)});
   b.store(lap_, b.apply(Kind::Xor, {b.load(lap_), narrow(b, 1)}));
   body();
-  b.when(b.eq(b.mod(thread_, kWarp), b.index(0)),
-         [&] { b.make(Kind::Signal, {}, {signals_, b.sub(b.index(1), warpgroup_)}); });
+  signal_by_warp(b, thread_, signals_, b.sub(b.index(1), warpgroup_));
 }
 
 std::optional<Operand::View> Operand::view_of(Rewriter& rewriter, const Factor& factor) {
@@ -197,9 +205,9 @@ Roles::Roles(Builder& builder, const Target& target, Op* count)
 Op* Roles::warpgroup() const { return b.mod(b.floor_div(thread_, kThreads), kRows / kOwnRows); }
 Op* Roles::warp() const { return b.mod(b.floor_div(thread_, kWarp), kWarps); }
 
-void Roles::each_item(const std::function<void(Op*)>& body) const {
+void Roles::each_item(const std::function<void(Op*, Op*)>& body) const {
   b.loop(b.ceil_div(modest(b, b.sub(count_, group_)), groups_), Mode::Serial,
-         [&](Op* round) { body(b.assume(b.add(group_, b.mul(round, groups_)), {0, kMost})); });
+         [&](Op* round) { body(b.assume(b.add(group_, b.mul(round, groups_)), {0, kMost}), round); });
 }
 
 void Roles::run(const std::function<void()>& copy, const std::function<void()>& multiply) const {

@@ -22,12 +22,14 @@ inline constexpr int64_t kMost = 1 << 30;  // The longest extent, and the most t
 // The signals by which one thread's copies and the multiplying warps hand stages to each other.
 class Ring {
  public:
-  Ring(ir::Builder& b, int stages, ir::Op* thread);
+  // So many `warps` release each stage.
+  Ring(ir::Builder& b, int stages, ir::Op* thread, int warps = kWarps);
 
   // Each role has a place of its own in the ring.
   void start();
   ir::Op* stage() const;
   void advance() const;
+  void skip(ir::Op* count) const;
 
   // Waits until the stage is vacant, and returns the signal that its copies must name.
   ir::Ops claim(int64_t bytes) const;
@@ -116,7 +118,8 @@ class Roles {
   ir::Op* lane() const { return b.mod(thread_, kWarp); }
   ir::Op* warp() const;
 
-  void each_item(const std::function<void(ir::Op*)>& body) const;
+  // `round` counts this group's items.
+  void each_item(const std::function<void(ir::Op* item, ir::Op* round)>& body) const;
   // Ends the Launch.
   void run(const std::function<void()>& copy, const std::function<void()>& multiply) const;
 
