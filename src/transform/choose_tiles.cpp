@@ -7,6 +7,7 @@
 #include "transform/fusion_plan.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
+#include "transform/tile_independence.h"
 
 namespace tilery::transform {
 
@@ -17,16 +18,20 @@ namespace {
 bool is_tile(const Op* op) { return op->is(Kind::Tile); }
 
 // Whether one tile over the whole extent would leave only whole-array operations, with all their parallelism.
-// With `triangles`, an inner extent may follow from the tiles around it, as in ty.tile(i.end).
-bool can_be_whole(const Op* tile, bool triangles) {
+// A device's products gain so much that, `eagerly`, an inner extent may follow from the tiles around it, as in
+// ty.tile(i.end), and a pinned size that has no bearing on the results is set aside.
+bool can_be_whole(const Op* tile, bool eagerly) {
   const std::function<bool(const Op*)> is_settled = [&](const Op* extent) {
     if (extent->invariant()) return true;
-    if (!triangles || !inside(extent, tile->body())) return false;
+    if (!eagerly || !inside(extent, tile->body())) return false;
     return extent->is(Kind::None) ? is_tile(extent->parent->owner)
                                   : extent->has(kPure) && std::ranges::all_of(extent->operands, is_settled);
   };
   const auto needs_tiles = [&](const Op* op) {
-    if (op->is(Kind::Tile)) return op->attrs.count > 0 || op->flag(kScheduled) || !is_settled(op->operands[0]);
+    if (op->is(Kind::Tile)) {
+      const bool is_pinned = op->attrs.count > 0 && !(eagerly && is_independent_of_size(op));
+      return is_pinned || op->flag(kScheduled) || !is_settled(op->operands[0]);
+    }
     if (op->is(Kind::Each)) return op->attrs.mode == Mode::Serial;
     return is_loop(op) || op->is(Kind::Atomic) || (op->is(Kind::If) && !op->operands[0]->invariant());
   };
@@ -64,7 +69,8 @@ class TileChooser : public Rewriter {
     if (old->is(Kind::Update) && whole_ && !in_parallel_loop()) return copy(old, {.combiner = old->attrs.combiner});
     if (!is_tile(old)) return copy(old);
     Op* extent = map(old->operands[0]);
-    if (whole_ || (allow_whole_ && tiles_open_ == 0 && can_be_whole(old, target_.is_device() && holds_product(old)) &&
+    if (whole_ || (allow_whole_ && tiles_open_ == 0 &&
+                   can_be_whole(old, target_.is_device() && b.context().reorder && holds_product(old)) &&
                    choose_whether(b, old, "whole_tile", true, "whole-array operations are tiled for the target"))) {
       remark(b, Verdict::Tiled, old, "one tile covers it, and the whole-array operations are tiled for the target");
       const bool outer = std::exchange(whole_, true);

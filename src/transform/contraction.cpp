@@ -228,6 +228,12 @@ std::optional<ContractionNest::PlainResult> ContractionNest::plain_result(const 
   return PlainResult{rewriter_.map(array_of(store)), rewriter_.map(offset_of(store)), row_stride};
 }
 
+int ContractionNest::epilogue_cost() const {
+  int cost = 0;
+  for (const Op* op : nest_.body().ops) cost += op->dtype() == DType::Index ? 0 : info(op->kind).cost;
+  return cost;
+}
+
 bool ContractionNest::can_fail() const {
   return any_op(nest_.loops[0]->body(), [](const Op* op) { return op->has(kFails); });
 }
@@ -290,8 +296,9 @@ class ContractionLowering : public Rewriter {
         !holds(b, b.both(b.le(tiles, b.index(target_.cores / 2)), b.le(b.index(4 * shallowest), product.depth))))
       return nullptr;
     const bool is_narrow = holds(b, b.le(b.min(product.rows, product.columns), b.index(kTile / 2)));
-    const int64_t each = choose(b, product.contract(), "depth_pieces", is_narrow ? 2 : 1, {0, 1, 2, 4},
-                                "its result has too few tiles for the multiprocessors");
+    const int64_t each =
+        choose(b, product.contract(), "depth_pieces", is_narrow || !is_half(product.operand_type) ? 2 : 1, {0, 1, 2, 4},
+               "its result has too few tiles for the multiprocessors");
     if (each == 0) return nullptr;
     Op* fitting = b.floor_div(b.index(each * target_.cores), b.max(tiles, b.index(1)));
     return b.max(b.min(fitting, b.floor_div(product.depth, shallowest)), b.index(1));

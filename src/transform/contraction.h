@@ -93,6 +93,7 @@ class ContractionNest {
   bool is_on_host() const { return reached_by_host(nest_.loops[0]); }
   // Whether the operands or the epilogue hold a Check or Subscript.
   bool can_fail() const;
+  int epilogue_cost() const;  // In instructions, roughly.
 
   const ir::Op* contract() const { return contract_; }
 

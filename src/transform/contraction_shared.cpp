@@ -38,8 +38,8 @@ class SharedProduct {
     extents.push_back(b.ceil_div(product_.columns, tile_));
     Operand left = operand_of(Side::Left);
     Operand right = operand_of(Side::Right);
-    // Single elements have too many addresses for half the registers.
-    const int resident = left.run > 1 && right.run > 1 ? 2 : 0;
+    // Single elements have too many addresses for half the registers, and 64-bit sums fill them.
+    const int resident = left.run > 1 && right.run > 1 && blocks_ * bytes_of(product_.sum_type) <= 8 ? 2 : 0;
     const Ops ids =
         b.begin(Kind::Launch, {}, {b.product(extents)}, {.slot = resident, .count = side_ * side_})->body().args;
     thread_ = ids[1];
@@ -86,7 +86,7 @@ class SharedProduct {
     const int64_t large = side_ * kBlock * 2;
     Op* tiles =
         b.mul(b.mul(b.floor_div(product_.rows, large), b.floor_div(product_.columns, large)), product_.pieces());
-    const bool fills = bytes_of(product_.sum_type) <= 4 && holds(b, b.le(b.index(target.cores * 3 / 4), tiles));
+    const bool fills = holds(b, b.le(b.index(target.cores * 3 / 4), tiles));
     return choose(b, product_.contract(), "thread_sums", fills ? 8 : 4, {4, 8},
                   "the largest tiles that give most multiprocessors one", Rounding::Same) /
            kBlock;

@@ -64,10 +64,10 @@ void PartialResults::reduce(const Op* loop, Op* offset, Op* length, Op* fresh, c
   store_held(offset, fresh);
 }
 
-void PartialResults::reduce_at_once(Op* offset, Op* first, Op* length) {
+void PartialResults::reduce_at_once(Op* offset, const std::function<Op*(Op*)>& nth, Op* length) {
   // Squares are taken around the mean of this share of the piece, which bounds their cancellation by as many roundings.
-  constexpr int64_t kShare = 16;
-  const auto run = [&](const Op* loop, Op* i) { rewriter_.inline_block(loop->body(), {b.add(first, i)}); };
+  constexpr int64_t kShare = 32;
+  const auto run = [&](const Op* loop, Op* i) { rewriter_.inline_block(loop->body(), {nth(i)}); };
   if (!deviations_.empty()) {
     for (const auto& [var, combiner] : first_) sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));
     Op* few = b.ceil_div(length, kShare);

@@ -19,8 +19,8 @@ class PartialResults {
   // The entry stands for `length` iterations in all. The rewriter must pass each operation to rewrite() meanwhile.
   void reduce(const ir::Op* loop, ir::Op* offset, ir::Op* length, ir::Op* fresh, const std::function<void()>& run);
   // Fills an entry in one serial sweep through both loops, for a thread whose piece would not stay in any cache. The
-  // piece is `length` iterations from `first` on.
-  void reduce_at_once(ir::Op* offset, ir::Op* first, ir::Op* length);
+  // piece has `length` iterations, of which `nth` gives the index.
+  void reduce_at_once(ir::Op* offset, const std::function<ir::Op*(ir::Op*)>& nth, ir::Op* length);
   // Empty if the operation needs only the usual copy.
   std::optional<ir::Op*> rewrite(ir::Op* old);
 

@@ -161,6 +161,9 @@ Pass vectorise;
 // Devices: scalar loads that together fill an aligned vector become one load.
 Pass widen_loads;
 
+// Hopper: atomic additions of float32 that together fill an aligned vector become one.
+Pass widen_atomics;
+
 // Leaves no Update or parallel loop, and each Alloc is on the stack or is freed after its last use.
 Pass lower_memory;
 

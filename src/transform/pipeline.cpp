@@ -68,6 +68,7 @@ constexpr Step kSteps[] = {
     {"stop_after_failure", stop_after_failure, For::Devices},
     {"vectorise", vectorise},
     {"widen_loads", widen_loads, For::Devices},
+    {"widen_atomics", widen_atomics, For::Devices},
 
     {"lower_memory", lower_memory},
     {"fuse_multiply_add", fuse_multiply_add},  // Updates are additions only now.

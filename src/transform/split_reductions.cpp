@@ -164,7 +164,12 @@ class ReductionSplitter : public Rewriter {
     // An odd number of cache lines keeps one result's entries in different sets.
     Op* pitch = target_.is_device() ? results : b.add(b.mul(b.ceil_div(results, 2 * kLanes), 2 * kLanes), kLanes);
     pass.partials.allocate(b.mul(bands, pitch));
-    const auto height_of = [&](Op* band) { return b.min(pass.height, b.sub(rows, b.mul(band, pass.height))); };
+    // A device's threads take turns at the rows, so that together they read memory in order.
+    const bool interleaved = target_.is_device() && !pass.by_teams;
+    const auto height_of = [&](Op* band) {
+      return interleaved ? b.ceil_div(b.sub(rows, band), b.max(bands, b.index(1)))
+                         : b.min(pass.height, b.sub(rows, b.mul(band, pass.height)));
+    };
     const Step step = [&](const Op* reduction, const Ops& indices, Op* band, Op* fresh,
                           const std::function<void()>& run) {
       copy_result(nest, indices, {reductions[0]}, false, [&](const Op*, Op* result) {
@@ -172,14 +177,16 @@ class ReductionSplitter : public Rewriter {
       });
     };
     const auto run_band = [&](const Ops& indices, Op* band) {
-      Op* first = b.mul(band, pass.height);
+      const auto row = [&](Op* n) {
+        return interleaved ? b.add(band, b.mul(n, bands)) : b.add(b.mul(band, pass.height), n);
+      };
       copy_result(nest, indices, {reductions[0]}, false, [&](const Op*, Op* result) {
         Op* entry = b.add(b.mul(band, pitch), result);
         if (pass.by_teams || reductions.size() == 1 || Nest(reductions[0]).loops.size() > 1) {
-          reduce_in_turn(pass.partials, entry, first, height_of(band));
+          reduce_in_turn(pass.partials, entry, row, height_of(band));
         } else {
           reducing_ = &pass.partials;
-          pass.partials.reduce_at_once(entry, first, height_of(band));
+          pass.partials.reduce_at_once(entry, row, height_of(band));
           reducing_ = nullptr;
         }
       });
@@ -208,11 +215,10 @@ class ReductionSplitter : public Rewriter {
     for (const Op* reduction : reductions) totals_[reduction] = totals;
   }
 
-  void reduce_in_turn(PartialResults& partials, Op* entry, Op* first, Op* length) {
+  void reduce_in_turn(PartialResults& partials, Op* entry, const std::function<Op*(Op*)>& row, Op* length) {
     for (const Op* reduction : partials.loops()) {
-      reduce(partials, reduction, entry, length, b.boolean(true), [&] {
-        b.loop(length, Mode::Array, [&](Op* row) { inline_block(reduction->body(), {b.add(first, row)}); });
-      });
+      reduce(partials, reduction, entry, length, b.boolean(true),
+             [&] { b.loop(length, Mode::Array, [&](Op* n) { inline_block(reduction->body(), {row(n)}); }); });
     }
   }
 
@@ -350,8 +356,9 @@ class ReductionSplitter : public Rewriter {
     Op* is_long = b.lt(b.index(kRowElementsPerThread * target_.max_group), map(reduction->operands[0]));
     Op* are_few = b.lt(results, b.index(int64_t{4} * target_.cores));
     if (!b.decide(partials.loops().size() > 1 ? is_long : b.both(is_long, are_few))) return nullptr;
-    return b.index(choose(b, reduction, "band_elements", 4096, doublings(1024, 8192),
-                          "a piece stays in the first cache while its team reads it again"));
+    return b.index(choose(b, reduction, "band_elements", partials.loops().size() > 1 ? 1024 : 4096,
+                          doublings(1024, 8192),
+                          "a piece that is read twice stays in the first cache, and needs no barrier"));
   }
 
   const Target& target_;

@@ -204,3 +204,14 @@ def test_long_histograms(backend):
     assert "shared memory" in str(ty.kernel(lambda keys: np.bincount(keys)).explain(image.ravel(), target="cuda:sm_80"))
     image[-1, -1] = 100
     backend.agrees(tally, image, np.ones(203, np.float32), *totals)
+
+
+def test_accumulating_whole_vectors(backend):
+    def deposit(cells, amounts, grid):
+        for p in ty.grid(len(cells)):
+            grid[cells[p]] += amounts[p]
+
+    cells, amounts = integers(0, 300, 999), integers(-9, 9, 999, 4, dtype=np.float32)
+    memory = np.zeros(1201, np.float32)
+    for grid in (memory[:-1], memory[1:]):
+        backend.agrees(deposit, cells, amounts, grid.reshape(300, 4))

@@ -106,14 +106,30 @@ def test_deep_products_with_few_results(backend, dtype, shapes):
     )
 
 
-def test_products_of_pinned_tiles(backend):
+@pytest.mark.parametrize(
+    ("term", "finish", "matters"),
+    [
+        (lambda a, b, i, j, k: a[i, k] @ b[k, j], lambda sums, i, j: np.maximum(sums, i.index[:, None]), False),
+        (lambda a, b, i, j, k: a[i, k] @ b[k, j], lambda sums, i, j: sums - sums.max(axis=0), True),
+        (lambda a, b, i, j, k: a[i, k] @ b[k, j], lambda sums, i, j: sums + j.begin, True),
+        (lambda a, b, i, j, k: a[i, k] @ b[k, j], lambda sums, i, j: sums[::-1], True),
+        (lambda a, b, i, j, k: a[i, k] @ b[k, j], lambda sums, i, j: sums + np.arange(j.size), True),
+        (lambda a, b, i, j, k: a[i, k] @ b[k, j] + 1, lambda sums, i, j: sums, True),
+        (lambda a, b, i, j, k: np.abs(a[i, k] @ b[k, j]), lambda sums, i, j: sums, True),
+        (lambda a, b, i, j, k: a[i, k] @ (b[k, j] * k.size), lambda sums, i, j: sums, True),
+    ],
+)
+@pytest.mark.parametrize("backend", ["cpu", "opencl", "cuda"], indirect=True)
+def test_pinned_tiles_stay_where_their_size_matters(backend, term, finish, matters):
     def tiled(a, b):
         out = np.empty((a.shape[0], b.shape[1]), a.dtype)
         for i, j in ty.tile(*out.shape, size=(64, 32)):
             sums = np.zeros((i.size, j.size), a.dtype)
             for k in ty.tile(a.shape[1], size=32):
-                sums += a[i, k] @ b[k, j]
-            out[i, j] = sums - sums.max()
+                sums += term(a, b, i, j, k)
+            out[i, j] = finish(sums, i, j)
         return out
 
-    backend.agrees(tiled, normal(131, 70), normal(70, 97, seed=1))
+    args = whole(131, 70), whole(70, 97, seed=1)
+    backend.agrees(tiled, *args)
+    assert ("as pinned" in str(ty.kernel(tiled).explain(*args, target="opencl"))) == matters

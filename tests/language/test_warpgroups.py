@@ -55,6 +55,13 @@ def test_warpgroups_that_take_tiles_in_turn(backend, m, k, n):
         assert_exact(backend, product, operand(m, k), operand(k, n, seed=1), columns=columns, take_turns=1)
 
 
+@pytest.mark.parametrize(("columns", "take_turns"), [(128, 0), (256, 0), (128, 1)])
+def test_pairs_of_groups(backend, columns, take_turns):
+    a, b = operand(2400, 456), operand(456, 2056, seed=1)
+    for args in ((a, b), (a[:300], b.T.copy().T)):
+        assert_exact(backend, product, *args, columns=columns, take_turns=take_turns, paired_groups=1)
+
+
 @pytest.mark.parametrize("take_turns", [0, 1])
 def test_pieces_of_the_depth(backend, take_turns):
     assert_exact(backend, product, operand(2, 200, 9000), operand(9000, 136, seed=1), take_turns=take_turns)

@@ -72,6 +72,7 @@ __device__ inline void mma_f16(f32& c0, f32& c1, f32& c2, f32& c3, u32 a0, u32 a
 constexpr Spelling kCudaSpellings[] = {
     {"kernel", "extern \"C\" __global__ void __launch_bounds__($1) $0"},
     {"kernel.resident", "extern \"C\" __global__ void __launch_bounds__($1, $2) $0"},
+    {"kernel.paired", "extern \"C\" __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__($1, $2) $0"},
     {"view", "const __grid_constant__ View $0", "struct alignas(64) View { u64 words[16]; };"},
     {"float64", "", "typedef double f64;"},
     {"group", "blockIdx.x"},
@@ -106,6 +107,10 @@ __device__ inline void store4(uint4* to, uint4 v) {
     {"atomic.and", "atomicAnd(($u*)$0, ($u)$1)"},
     {"atomic.or", "atomicOr(($u*)$0, ($u)$1)"},
     {"atomic.xor", "atomicXor(($u*)$0, ($u)$1)"},
+    {"add_lanes", "add4($*)", R"(
+__device__ inline void add4(f32* to, f32 x, f32 y, f32 z, f32 w) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" :: "l"(to), "f"(x), "f"(y), "f"(z), "f"(w) : "memory");
+})"},
     {"compare_swap", "atomicCAS($0, ($t)$1, ($t)$2)"},
     // Each of these is good to 15 bits or more, over the whole range, subnormals included.
     {"exp.approximate.f32", "quick_exp($0)", R"(

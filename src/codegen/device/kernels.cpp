@@ -51,7 +51,8 @@ class KernelEmitter final : public Emitter<Lanes> {
       parameters.emplace_back(out_.dialect().addresses_are_buffers ? "i64 unused_offset" : "i64* on_host");
     }
     const ir::Attributes& attrs = launch_.attrs;
-    const Spelling& kind = *out_.dialect().find({attrs.slot > 0 ? "kernel.resident" : "", "kernel"});
+    const Spelling& kind = *out_.dialect().find(
+        {attrs.axis > 0 ? "kernel.paired" : "", attrs.slot > 0 ? "kernel.resident" : "", "kernel"});
     const std::string head =
         out_.expand(kind, {kUnnamed, std::to_string(attrs.count), std::to_string(attrs.slot)}, DType::U32);
     out_.open(format("{}({})", head, join(parameters)));
@@ -489,6 +490,8 @@ class KernelEmitter final : public Emitter<Lanes> {
       case Kind::Barrier:
       case Kind::CommitCopies:
       case Kind::AwaitCopies: return out_.line(out_.spell(name, {std::to_string(op.attrs.count)}) + ";");
+      case Kind::AddLanes:
+        return out_.line(out_.spell(name, {address(operands[0], operands[2]), join(value(operands[1]))}) + ";");
       case Kind::CopyAsync:
         return out_.line(out_.spell(name, {address(operands[0], operands[1]), address(operands[2], operands[3]),
                                            scalar(operands[4])}) +

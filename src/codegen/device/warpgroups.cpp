@@ -44,6 +44,7 @@ class WarpgroupEmitter {
         return write(
             format("mbarrier.init.shared::cta.b64 [{}], {}; fence.mbarrier_init.release.cluster;", shared(0), count));
       case Kind::Signal:
+        if (op_.operands.size() > 2) return signal_in_pair();
         return write(count == 0 ? format("mbarrier.arrive.shared::cta.b64 _, [{}];", shared(0))
                                 : format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};", shared(0), count));
       case Kind::AwaitSignal: return await_signal();
@@ -55,6 +56,7 @@ class WarpgroupEmitter {
         if (!op_.flag(ir::kStillRunning)) pin_operands();
         return true;
       case Kind::KeepRegisters: return keep_registers();
+      case Kind::PairBarrier: return write("barrier.cluster.arrive; barrier.cluster.wait;");
       case Kind::WarpBarrier: return out.line("__syncwarp();"), true;
       default: return false;
     }
@@ -73,9 +75,20 @@ class WarpgroupEmitter {
     const std::string view = assembly_.wide(scalar(kView));
     Lanes indices;
     for (size_t n = kView + 1; n < op_.operands.size(); ++n) indices.push_back(assembly_.word(scalar(n)));
+    const std::string copy =
+        format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes", indices.size());
+    const std::string operands = format("[{}], [{}, {{{}}}], [{}]", to, view, join(indices), signal);
+    return write(op_.attrs.axis == 0 ? format("{} {};", copy, operands)
+                                     : format("{{ .reg .b16 both; mov.b16 both, 3; {}.multicast::cluster {}, both; }}",
+                                              copy, operands));
+  }
+
+  bool signal_in_pair() {
+    const std::string signal = shared(0);
     return write(
-        format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}, {{{}}}], [{}];",
-               indices.size(), to, view, join(indices), signal));
+        format("{{ .reg .b32 there; mapa.shared::cluster.u32 there, {}, {}; mbarrier.arrive.shared::cluster.b64 _, "
+               "[there]; }}",
+               signal, assembly_.word(scalar(2))));
   }
 
   bool await_signal() {

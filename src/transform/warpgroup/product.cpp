@@ -1,5 +1,6 @@
 // A product of 16-bit matrices on warpgroups. While they finish one tile, the next one's first slabs arrive.
-// They share each tile, or take tiles in turn, so that one's epilogue runs beside the other's products.
+// They share each tile, or take tiles in turn, so that one's epilogue runs beside the other's products. A
+// pair of groups takes two tiles of one column, and reads their right operand once.
 #include <algorithm>
 
 #include "ir/choices.h"
@@ -26,7 +27,8 @@ class TiledProduct {
         left_(rewriter, product.factor(Side::Left)),
         right_(rewriter, product.factor(Side::Right)),
         in_turn_(choose_turns()),
-        columns_(choose_columns()) {}
+        columns_(choose_columns()),
+        paired_(choose_pairs()) {}
 
   void build() {
     constexpr int64_t kMostStages = 8;
@@ -35,15 +37,15 @@ class TiledProduct {
     remark(b, Verdict::Tiled, product_.contract(), "{} x {} per group on warpgroups, {} deep, in {} stages", kRows,
            columns_, kLine, stages);
     const auto divides = [&](int size, Op* extent) { return holds(b, b.eq(b.mod(extent, size), b.index(0))); };
-    whole_ = divides(kRows, product_.rows) && divides(columns_, product_.columns);
+    whole_ = divides(item_rows(), product_.rows) && divides(columns_, product_.columns);
     band_ = choose(b, product_.contract(), "tile_band", 16, {4, 8, 32}, "a wave's operands then stay in the L2 cache",
                    Rounding::Same);
 
-    const Roles roles(b, target_, tiles(columns_));
+    const Roles roles(b, target_, tiles(columns_, item_rows()), paired_);
     left_.open(kRows, kLine, stages);
-    right_.open(columns_, kLine, stages);
+    right_.open(columns_, kLine, stages, roles.half());
     staging_ = b.alloc(DType::F32, {b.index(kStagingBytes / bytes_of(DType::F32))}, {.space = Space::Shared});
-    Ring ring(b, stages, roles.thread(), in_turn_ ? kWarps / 2 : kWarps);
+    Ring ring(b, stages, roles.thread(), in_turn_ ? kWarps / 2 : kWarps, paired_);
     if (in_turn_) turns_.emplace(b, roles.thread());
     roles.run([&] { copy(roles, ring); }, [&] { multiply(roles, ring); });
   }
@@ -55,17 +57,28 @@ class TiledProduct {
     Op* column;
   };
 
-  Op* tiles(int columns) const {
-    return b.mul(b.mul(b.ceil_div(product_.rows, kRows), b.ceil_div(product_.columns, columns)), product_.pieces());
+  int item_rows() const { return paired_ ? 2 * kRows : kRows; }
+  Op* tiles(int columns, int rows = kRows) const {
+    return b.mul(b.mul(b.ceil_div(product_.rows, rows), b.ceil_div(product_.columns, columns)), product_.pieces());
   }
   Op* slabs(const Tile& tile) const { return modest(b, b.ceil_div(tile.piece.depth, kLine), 1); }
 
   bool choose_turns() const {
     constexpr int kShallow = 2048;
-    Op* pays =
-        b.both(b.le(product_.depth, b.index(kShallow)), b.le(b.index(int64_t{4} * target_.cores), tiles(2 * kLine)));
+    constexpr int kSlowEpilogue = 12;
+    const bool is_slow = product_.epilogue_cost() > kSlowEpilogue || !is_multiple(b, product_.columns, 4);
+    Op* pays = b.both(b.le(product_.depth, b.index(is_slow ? kShallow : kShallow / 8)),
+                      b.le(b.index(int64_t{4} * target_.cores), tiles(2 * kLine)));
     return choose_whether(b, product_.contract(), "take_turns", holds(b, pays),
                           "it pays if epilogues are a large share of many tiles", Rounding::Same);
+  }
+
+  bool choose_pairs() const {
+    if (columns_ == kLine || target_.cores < 2) return false;
+    const auto waves = [&](int rows) { return b.ceil_div(tiles(columns_, rows), target_.cores * kRows / rows); };
+    Op* pays = b.both(b.lt(b.index(1), waves(kRows)), b.le(b.mul(waves(2 * kRows), 32), b.mul(waves(kRows), 33)));
+    return choose_whether(b, product_.contract(), "paired_groups", holds(b, pays),
+                          "it pays if it leaves no more multiprocessors idle", Rounding::Same);
   }
 
   // A narrow tile reads more for each product, but leaves less of the last wave idle.
@@ -81,20 +94,21 @@ class TiledProduct {
                                    "its waves of tiles end soonest", Rounding::Same));
   }
 
-  Tile tile_of(Op* item) const {
-    Op* down = modest(b, b.ceil_div(product_.rows, kRows), 1);
+  Tile tile_of(const Roles& roles, Op* item) const {
+    Op* down = modest(b, b.ceil_div(product_.rows, item_rows()), 1);
     Op* across = modest(b, b.ceil_div(product_.columns, columns_), 1);
     Op* per_product = modest(b, b.mul(down, across), 1);
-    const auto [row, column] =
-        place_in_bands(b, is_constant(product_.pieces(), 1) ? item : b.mod(item, per_product), down, across, band_);
-    return {product_.piece(b.floor_div(item, per_product)), modest(b, b.mul(row, kRows)),
+    const auto [row, column] = place_in_bands(b, is_constant(product_.pieces(), 1) ? item : b.mod(item, per_product),
+                                              down, across, band_ * kRows / item_rows());
+    Op* own = paired_ ? b.add(b.mul(row, 2), roles.half()) : row;
+    return {product_.piece(b.floor_div(item, per_product)), modest(b, b.mul(own, kRows)),
             modest(b, b.mul(column, columns_))};
   }
 
   void copy(const Roles& roles, Ring& ring) const {
     ring.start();
     roles.each_item([&](Op* item, Op*) {
-      const Tile tile = tile_of(item);
+      const Tile tile = tile_of(roles, item);
       b.loop(slabs(tile), Mode::Serial, [&](Op* slab) {
         Op* term = b.add(tile.piece.first, b.mul(slab, kLine));
         const Ops signal = ring.claim(left_.stage_bytes() + right_.stage_bytes());
@@ -130,7 +144,7 @@ class TiledProduct {
       ring.advance();
     };
     roles.each_item([&](Op* item, Op* round) {
-      const Tile tile = tile_of(item);
+      const Tile tile = tile_of(roles, item);
       const auto take_tile = [&] {
         const auto all_slabs = [&] { b.loop(slabs(tile), Mode::Serial, take_slab); };
         turns_ ? turns_->take(all_slabs) : all_slabs();
@@ -199,7 +213,8 @@ class TiledProduct {
   Operand right_;
   bool in_turn_;
   std::optional<Turns> turns_;
-  int columns_;         // Of a tile.
+  int columns_;  // Of a tile.
+  bool paired_;
   bool whole_ = false;  // No tile is ragged.
   int64_t band_ = 1;
   Op* staging_ = nullptr;

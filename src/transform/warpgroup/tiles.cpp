@@ -32,9 +32,10 @@ void signal_by_warp(Builder& b, Op* thread, Op* signals, Op* which) {
 
 }  // namespace
 
-Ring::Ring(Builder& builder, int stages, Op* thread, int warps) : b(builder), stages_(stages), thread_(thread) {
+Ring::Ring(Builder& builder, int stages, Op* thread, int warps, bool paired)
+    : b(builder), stages_(stages), paired_(paired), thread_(thread) {
   std::vector<int> arrivals(stages, 1);
-  arrivals.insert(arrivals.end(), stages, warps);
+  arrivals.insert(arrivals.end(), stages, paired ? 2 * warps : warps);
   signals_ = new_signals(b, thread, arrivals);
 }
 
@@ -68,7 +69,12 @@ Ops Ring::claim(int64_t bytes) const {
 
 void Ring::await_full() const { b.make(Kind::AwaitSignal, {}, {signals_, stage(), b.load(lap_)}); }
 
-void Ring::release(Op* stage) const { signal_by_warp(b, thread_, signals_, b.add(stage, stages_)); }
+void Ring::release(Op* stage) const {
+  Op* vacant = b.add(stage, stages_);
+  if (!paired_) return signal_by_warp(b, thread_, signals_, vacant);
+  Op* lane = b.mod(thread_, kWarp);
+  b.when(b.lt(lane, b.index(2)), [&] { b.make(Kind::Signal, {}, {signals_, vacant, lane}); });
+}
 
 Turns::Turns(Builder& builder, Op* thread)
     : b(builder), thread_(thread), signals_(new_signals(b, thread, {kWarps / 2, kWarps / 2})) {}
@@ -142,7 +148,8 @@ Operand::Operand(Rewriter& rewriter, const Factor& factor) : b(rewriter.builder(
   view_ = view ? *view : packed(rewriter, factor);
 }
 
-void Operand::open(int outer, int depth, int stages) {
+void Operand::open(int outer, int depth, int stages, Op* half) {
+  half_ = half;
   outer_ = outer;
   depth_ = depth;
   Ops operands{view_.array, view_.offset};
@@ -154,7 +161,8 @@ void Operand::open(int outer, int depth, int stages) {
 
 void Operand::fetch(Op* stage, const Ops& signal, const Ops& batch, Op* first_outer, Op* first_term) const {
   Ops all = batch;
-  all.insert(all.end(), {first_outer, first_term});
+  Op* skipped = half_ ? b.mul(half_, outer_ / 2) : b.index(0);
+  all.insert(all.end(), {b.add(first_outer, skipped), first_term});
   Ops indices;
   for (const size_t axis : view_.axes) indices.push_back(all[axis]);
   if (indices.size() < view_.extents.size()) {
@@ -164,10 +172,11 @@ void Operand::fetch(Op* stage, const Ops& signal, const Ops& batch, Op* first_ou
     }
     indices.push_back(matrix);
   }
-  for (int place = 0; place < outer_ * depth_; place += lines() * kLine) {
-    Ops operands{stages_, b.add(offset_of(stage, 0), place), signal[0], signal[1], description_};
+  for (int place = 0; place < outer_ * depth_ / parts(); place += lines() * kLine) {
+    Ops operands{stages_, b.add(b.add(offset_of(stage, 0), b.mul(skipped, depth_)), place), signal[0], signal[1],
+                 description_};
     operands.insert(operands.end(), indices.begin(), indices.end());
-    b.make(Kind::CopyTile, {}, operands);
+    b.make(Kind::CopyTile, {}, operands, {.axis = half_ ? 1 : 0});
     indices[0] = b.add(indices[0], kLine);
   }
 }
@@ -194,11 +203,13 @@ void Operand::multiply(Op* sums, Op* adds, Op* stage, int step, Op* fragment) co
   start_product({sums, adds, stages_, offset_of(stage, step), fragment}, false);
 }
 
-Roles::Roles(Builder& builder, const Target& target, Op* count)
-    : b(builder), count_(modest(b, count, 1)), groups_(b.min(count_, b.index(target.cores))) {
+Roles::Roles(Builder& builder, const Target& target, Op* count, bool paired)
+    : b(builder), count_(modest(b, count, 1)), groups_(b.min(count_, b.index(target.cores / (paired ? 2 : 1)))) {
   // Registers can only change hands if the kernel starts with a known number.
-  const Ops args = b.begin(Kind::Launch, {}, {groups_}, {.slot = 1, .count = kWarps * kWarp + kThreads})->body().args;
-  group_ = args[0];
+  const Attributes attrs{.axis = paired ? 1 : 0, .slot = 1, .count = kWarps * kWarp + kThreads};
+  const Ops args = b.begin(Kind::Launch, {}, {b.mul(groups_, paired ? 2 : 1)}, attrs)->body().args;
+  group_ = b.floor_div(args[0], paired ? 2 : 1);
+  if (paired) half_ = b.mod(args[0], 2);
   thread_ = args[1];
 }
 
@@ -214,16 +225,20 @@ void Roles::run(const std::function<void()>& copy, const std::function<void()>& 
   constexpr int64_t kCopyingRegisters = 40;
   constexpr int64_t kMultiplyingRegisters = 232;
   Op* copier = b.index(int64_t{kWarps} * kWarp);
-  b.make(Kind::Barrier, {}, {});
+  b.make(half_ ? Kind::PairBarrier : Kind::Barrier, {}, {});
+  // A group's memory must outlast the other's signals.
+  const auto leave = [&] { half_ ? b.make(Kind::PairBarrier, {}, {}) : nullptr; };
   b.when(
       b.le(copier, thread_),
       [&] {
         b.make(Kind::KeepRegisters, {}, {}, {.count = kCopyingRegisters});
         b.when(b.eq(thread_, copier), copy);
+        leave();
       },
       [&] {
         b.make(Kind::KeepRegisters, {}, {}, {.count = kMultiplyingRegisters});
         multiply();
+        leave();
       });
   b.end();
 }

@@ -22,8 +22,8 @@ inline constexpr int64_t kMost = 1 << 30;  // The longest extent, and the most t
 // The signals by which one thread's copies and the multiplying warps hand stages to each other.
 class Ring {
  public:
-  // So many `warps` release each stage.
-  Ring(ir::Builder& b, int stages, ir::Op* thread, int warps = kWarps);
+  // So many `warps` release each stage, in this group or in both of a pair.
+  Ring(ir::Builder& b, int stages, ir::Op* thread, int warps = kWarps, bool paired = false);
 
   // Each role has a place of its own in the ring.
   void start();
@@ -39,6 +39,7 @@ class Ring {
  private:
   ir::Builder& b;
   int stages_;
+  bool paired_;
   ir::Op* thread_;
   ir::Op* signals_;  // That each stage is full, and then that each is vacant.
   ir::Op* stage_ = nullptr;
@@ -72,7 +73,8 @@ class Operand {
   Operand(ir::Rewriter& rewriter, const Factor& factor);
 
   // At the start of the Launch. A stage has so many rows (or columns) and terms, both whole lines.
-  void open(int outer, int depth, int stages);
+  // With a `half`, each group of a pair fetches that half of a stage for both, and the depth is one line.
+  void open(int outer, int depth, int stages, ir::Op* half = nullptr);
   int64_t stage_bytes() const { return int64_t{2} * outer_ * depth_; }
   int steps() const { return depth_ / kTerms; }
 
@@ -96,7 +98,8 @@ class Operand {
 
   static std::optional<View> view_of(ir::Rewriter& rewriter, const Factor& factor);
   static View packed(ir::Rewriter& rewriter, const Factor& factor);
-  int lines() const { return view_.along_depth ? outer_ : depth_; }
+  int lines() const { return view_.along_depth ? outer_ / parts() : depth_; }
+  int parts() const { return half_ ? 2 : 1; }
   ir::Op* offset_of(ir::Op* stage, int step) const;
   void start_product(ir::Ops operands, bool left_across) const;
 
@@ -104,16 +107,18 @@ class Operand {
   View view_;
   int outer_ = 0;
   int depth_ = 0;
+  ir::Op* half_ = nullptr;
   ir::Op* description_ = nullptr;
   ir::Op* stages_ = nullptr;
 };
 
-// A Launch whose groups share `count` items of work, of which there are at most kMost.
+// A Launch whose groups, or pairs of them, share `count` items of work, of which there are at most kMost.
 class Roles {
  public:
-  Roles(ir::Builder& b, const Target& target, ir::Op* count);
+  Roles(ir::Builder& b, const Target& target, ir::Op* count, bool paired = false);
 
   ir::Op* thread() const { return thread_; }
+  ir::Op* half() const { return half_; }  // Which group of a pair this is, or null.
   ir::Op* warpgroup() const;
   ir::Op* lane() const { return b.mod(thread_, kWarp); }
   ir::Op* warp() const;
@@ -128,6 +133,7 @@ class Roles {
   ir::Op* count_;
   ir::Op* groups_;
   ir::Op* group_;
+  ir::Op* half_ = nullptr;
   ir::Op* thread_;
 };
 
