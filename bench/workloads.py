@@ -9,7 +9,7 @@ import functools
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,18 @@ class Workload:
         import tilery as ty
 
         return functools.partial(ty.kernel(self.define), np)
+
+    def on_namespace(self, xp: ModuleType) -> Callable[..., Array]:
+        """The definition, on a namespace that has only the array API standard's names."""
+
+        def swapaxes(x: Array, first: int, second: int) -> Array:
+            return xp.moveaxis(x, (first, second), (second, first))
+
+        def on_device_of(x: Array) -> Any:
+            arange = functools.partial(xp.arange, device=x.device)
+            return SimpleNamespace(**vars(xp) | {"amax": xp.max, "swapaxes": swapaxes, "arange": arange})
+
+        return lambda *arrays: self.define(on_device_of(arrays[0]), *arrays)
 
     def shapes(self, size: str, device: str = "cpu") -> Shapes:
         return resized(self.cpu if device == "cpu" else self.gpu, size, self.order)

@@ -12,6 +12,8 @@ import pytest
 
 import tilery as ty
 
+os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is imported.
+
 RUN_TIME_ERRORS = (ArithmeticError, LookupError, ValueError, AssertionError, UnboundLocalError)
 
 
@@ -140,7 +142,7 @@ def _call_on_gpu(kernel, *args):
     if not plain or any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2) if a is not b):
         pytest.skip("a DeviceArray cannot stand for these arguments")
     # Unlike ty.to_device, this keeps the strides.
-    moved = {id(array): ty._core.to_gpu(array, 0) for array in arrays}
+    moved = {id(array): ty._core.transferred(ty._core.from_numpy(array), 0) for array in arrays}
     result = kernel(*map_leaves(lambda arg: moved.get(id(arg), arg), args))
     for array in arrays:
         array[...] = ty.to_device(moved[id(array)], "cpu")

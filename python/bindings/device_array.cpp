@@ -1,137 +1,142 @@
 #include "device_array.h"
 
-#include <fmt/core.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <vector>
 
-#include "dlpack.h"
+#include "array/evaluation.h"
+#include "array/kernels.h"
+#include "driver/compile.h"
 #include "numpy_arrays.h"
+#include "placement.h"
 
 namespace tilery::python {
 namespace {
 
-using runtime::cuda::Memory;
+PyTypeObject* array_type = nullptr;
 
-// Its memory belongs to CUDA's default stream.
-struct DeviceArray {
-  DeviceMemory memory;
-  DType dtype;
-  int64_t offset;
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;
-
-  char* data() const { return memory->data() + offset; }
-  View view() const { return {dtype, offset, shape, strides}; }
-};
-
-nb::object to_gpu(nb::handle array, int device) {
-  Leaf leaf;
-  expect(numpy::read_array(array, leaf) && !leaf.type.byte_swapped, "to_gpu takes a native NumPy array");
-  if (numpy::has_fields(array)) {
-    throw UserError(ErrorKind::TypeError,
-                    "a DeviceArray has no fields. Move each by itself, and pass them in a dict or a dataclass.");
+void without_gil(const std::function<void()>& wait) {
+  PyThreadState* state = PyEval_SaveThread();
+  const auto retake = [&] { parking_at_exit([&] { PyEval_RestoreThread(state); }); };
+  try {
+    wait();
+  } catch (const std::exception&) {
+    retake();
+    throw;
   }
-  const Layout layout = leaf.layout();
-  const Footprint bytes = footprint(layout);
-  DeviceMemory memory = std::make_shared<Memory>(device, bytes.end - bytes.begin, nullptr);
-  const int64_t offset = layout.address - bytes.begin;
-  {
-    const nb::gil_scoped_release release;
-    memory->write(0, leaf.data - offset, bytes.end - bytes.begin);
+  retake();
+}
+
+// NumPy works out views, on an array of the same layout whose elements have no bytes. Empty if it made a copy.
+std::optional<Array> viewed(const Array& array, const std::function<nb::object(nb::handle)>& make_view) {
+  const nb::object stand_in = numpy::stand_in(array.extents(), array.steps());
+  Array view = array;
+  const std::optional<int64_t> moved = numpy::read_view_of(stand_in, make_view(stand_in), view.rank, view.shape, view.strides);
+  if (!moved && view.size() > 0) return std::nullopt;
+  view.offset += view.size() > 0 ? *moved : 0;
+  return view;
+}
+
+// Null unless it is a basic index. With an ellipsis, NumPy gives a view even of one element.
+nb::object basic_key(nb::handle key) {
+  const bool is_tuple = PyTuple_Check(key.ptr());
+  const Py_ssize_t count = is_tuple ? PyTuple_Size(key.ptr()) : 1;
+  nb::object items = checked(PyTuple_New(count + 1));
+  bool has_ellipsis = false;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    PyObject* item = is_tuple ? PyTuple_GetItem(key.ptr(), i) : key.ptr();
+    const bool is_integer = PyLong_CheckExact(item) || numpy::is_integer_scalar(item);
+    if (!is_integer && !PySlice_Check(item) && item != Py_None && item != Py_Ellipsis) return {};
+    has_ellipsis |= item == Py_Ellipsis;
+    PyTuple_SetItem(items.ptr(), i, Py_NewRef(item));
   }
-  return device_array(std::move(memory), {leaf.type.dtype, offset, layout.shape, layout.strides});
+  PyTuple_SetItem(items.ptr(), count, Py_NewRef(Py_Ellipsis));
+  return has_ellipsis ? nb::borrow(key) : items;
 }
 
-nb::object to_host(const DeviceArray& array) {
-  const Footprint bytes = footprint(array.view().layout());
-  const int64_t size = bytes.end - bytes.begin;
-  HostMemory copy(runtime::allocate_host(size));
-  if (!copy) throw runtime::out_of_memory(size, "the CPU");
-  {
-    const nb::gil_scoped_release release;
-    array.memory->read(copy.get(), bytes.begin, size);
-  }
-  const int64_t one = 1;
-  const nb::object flat = numpy::adopt(std::move(copy), {DType::U8, 0, {&size, 1}, {&one, 1}});
-  return numpy::view_of(flat, {array.dtype, array.offset - bytes.begin, array.shape, array.strides});
+Array indexed(const Array& array, nb::handle key) {
+  return viewed(array, [&](nb::handle stand_in) { return checked(PyObject_GetItem(stand_in.ptr(), key.ptr())); }).value();
 }
 
-// In the Array API and __cuda_array_interface__, 1 is the default stream and -1 asks for no ordering.
-runtime::cuda::Stream consumer_of(nb::handle stream) {
-  const intptr_t number = stream.is_none() ? 1 : nb::cast<intptr_t>(stream);
-  return number <= 1 ? nullptr : reinterpret_cast<runtime::cuda::Stream>(number);  // NOLINT(performance-no-int-to-ptr)
+// What Python is better at is in tilery/array/_methods.py.
+nb::object method(const char* name) { return nb::module_::import_("tilery.array._methods").attr(name); }
+
+nb::object get_item(nb::pointer_and_handle<Array> self, nb::handle key) {
+  const nb::object basic = basic_key(key);
+  return basic ? to_python(indexed(*self.p, basic)) : method("get_advanced")(self.h, key);
 }
 
-nb::object export_dlpack(nb::pointer_and_handle<DeviceArray> self, nb::handle stream, const nb::kwargs& options) {
-  const DeviceArray& array = *self.p;
-  {
-    auto* const consumer = consumer_of(stream);
-    const nb::gil_scoped_release release;
-    array.memory->share(consumer);
-  }
-  const std::vector<size_t> shape(array.shape.begin(), array.shape.end());
-  std::vector<int64_t> strides = array.strides;
-  for (int64_t& stride : strides) stride /= bytes_of(array.dtype);
-  const dlpack::DataType type = dlpack::data_type(array.dtype);
-  const nb::ndarray<nb::array_api> exported(array.data(), shape.size(), shape.data(), self.h, strides.data(),
-                                            {type.code, type.bits, type.lanes}, dlpack::kCuda, array.memory->device());
-  return nb::cast(exported, nb::rv_policy::reference).attr("__dlpack__")(**options);
+void set_item(nb::pointer_and_handle<Array> self, nb::handle key, nb::handle value) {
+  static PyObject* const assign = nb::getattr(nb::module_::import_("tilery._core"), "assign").release().ptr();
+  const nb::object basic = basic_key(key);
+  basic ? nb::handle(assign)(to_python(indexed(*self.p, basic)), value) : method("set_advanced")(self.h, key, value);
 }
 
-nb::dict cuda_array_interface(const DeviceArray& array) {
-  array.memory->share(nullptr);
-  const bool is_empty = std::ranges::find(array.shape, 0) != array.shape.end();
-  nb::dict described;
-  described["version"] = 3;
-  described["shape"] = tuple_of(array.shape);
-  described["strides"] = tuple_of(array.strides);
-  described["typestr"] = numpy::dtype_object(array.dtype).attr("str");
-  described["data"] = nb::make_tuple(is_empty ? 0 : reinterpret_cast<uintptr_t>(array.data()), false);
-  described["stream"] = 1;
-  return described;
+Array swapped(const Array& array) {
+  if (array.rank < 2) throw UserError(ErrorKind::ValueError, "a matrix transpose needs an array with at least two axes");
+  Array view = array;
+  std::swap(view.shape[view.rank - 1], view.shape[view.rank - 2]);
+  std::swap(view.strides[view.rank - 1], view.strides[view.rank - 2]);
+  return view;
 }
 
-std::string represent(const DeviceArray& array) {
-  return fmt::format("DeviceArray(shape={}, dtype={}, device='{}')", nb::repr(tuple_of(array.shape)).c_str(),
-                     info(array.dtype).name, device_name(array.memory->device()));
+Array reversed(const Array& array) {
+  Array view = array;
+  std::reverse(view.shape.begin(), view.shape.begin() + view.rank);
+  std::reverse(view.strides.begin(), view.strides.begin() + view.rank);
+  return view;
 }
 
-void refuse_conversion(const DeviceArray& /*array*/, const nb::args& /*args*/, const nb::kwargs& /*kwargs*/) {
-  throw UserError(ErrorKind::TypeError, "this array is on a GPU. Copy it to NumPy with .to_device('cpu').");
+Array complex_part(const Array& array, bool imaginary) {
+  Array view = array;
+  view.dtype = part_type(array.dtype);
+  view.offset += imaginary ? bytes_of(view.dtype) : 0;
+  return view;
+}
+
+nb::object device_object(int device) {
+  static PyObject* const named = nb::getattr(nb::module_::import_("tilery._device"), "device_numbered").release().ptr();
+  return nb::handle(named)(device);
+}
+
+int64_t length(const Array& array) {
+  if (array.rank == 0) throw UserError(ErrorKind::TypeError, "an array without axes has no length");
+  return array.shape[0];
 }
 
 }  // namespace
 
+const Array* as_device_array(nb::handle object) {
+  return Py_IS_TYPE(object.ptr(), array_type) && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
+}
+
+nb::object to_python(Array array) {
+  nb::object made = nb::inst_alloc(reinterpret_cast<PyObject*>(array_type));
+  new (nb::inst_ptr<Array>(made)) Array(std::move(array));
+  nb::inst_mark_ready(made);
+  return made;
+}
+
+Array with_view(const Array& base, const View& view) {
+  Array array = array::dense(view.dtype, view.shape);
+  array.buffer = base.buffer;
+  array.offset = base.offset + view.offset;
+  std::ranges::copy(view.strides, array.strides.begin());
+  array.writable = base.writable && !overlaps_itself(view.layout());
+  return array;
+}
+
 bool read_device_array(nb::handle object, Leaf& leaf) {
-  if (!nb::isinstance<DeviceArray>(object)) return false;
-  const auto& array = nb::cast<const DeviceArray&>(object);
-  leaf.type = {Library::Tilery,
-               array.dtype,
-               true,
-               false,
-               static_cast<int16_t>(array.shape.size()),
-               static_cast<int16_t>(array.memory->device())};
-  leaf.writable = true;
-  leaf.data = array.data();
-  std::ranges::copy(array.shape, leaf.shape.begin());
-  std::ranges::copy(array.strides, leaf.strides.begin());
+  const Array* array = as_device_array(object);
+  if (!array) return false;
+  array::evaluate(array->buffer);
+  leaf.type = {Library::Tilery, array->dtype, true, false, static_cast<int16_t>(array->rank), static_cast<int16_t>(array->device())};
+  leaf.writable = array->writable;
+  leaf.data = array->data();
+  std::ranges::copy(array->extents(), leaf.shape.begin());
+  std::ranges::copy(array->steps(), leaf.strides.begin());
   return true;
-}
-
-nb::object device_array(DeviceMemory memory, const View& view) {
-  return nb::cast(DeviceArray{std::move(memory),
-                              view.dtype,
-                              view.offset,
-                              {view.shape.begin(), view.shape.end()},
-                              {view.strides.begin(), view.strides.end()}});
-}
-
-nb::object device_view_of(nb::handle base, const View& view) {
-  const auto& array = nb::cast<const DeviceArray&>(base);
-  return device_array(array.memory, {view.dtype, array.offset + view.offset, view.shape, view.strides});
 }
 
 DeviceMemory upload(Leaf& leaf, int device, runtime::cuda::Stream stream) {
@@ -139,37 +144,47 @@ DeviceMemory upload(Leaf& leaf, int device, runtime::cuda::Stream stream) {
   const Footprint bytes = footprint(layout);
   const int64_t padding = bytes.begin % 64;
   const int64_t before = layout.address - bytes.begin;
-  DeviceMemory memory = std::make_shared<Memory>(device, padding + bytes.end - bytes.begin, stream);
+  auto memory = std::make_unique<runtime::cuda::Memory>(device, padding + bytes.end - bytes.begin, stream);
   memory->write(padding, leaf.data - before, bytes.end - bytes.begin);
   leaf.data = memory->data() + padding + before;
   return memory;
 }
 
 void bind_device_array(nb::module_& module) {
-  using Self = const DeviceArray&;
-  nb::class_<DeviceArray>(module, "DeviceArray", "An array in a GPU's memory.")
-      .def_prop_ro("shape", [](Self array) { return tuple_of(array.shape); })
-      .def_prop_ro("strides", [](Self array) { return tuple_of(array.strides); })
-      .def_prop_ro("ndim", [](Self array) { return array.shape.size(); })
+  using Self = const Array&;
+  array::without_lock = without_gil;
+  nb::class_<Array> type(module, "DeviceArray", "An array of tilery.array, on the CPU, a CUDA device or OpenCL.",
+                         nb::is_final(), nb::is_weak_referenceable());
+  array_type = reinterpret_cast<PyTypeObject*>(type.ptr());
+  type.def_prop_ro("shape", [](Self array) { return tuple_of(array.extents()); })
+      .def_prop_ro("strides", [](Self array) { return tuple_of(array.steps()); })
+      .def_prop_ro("ndim", [](Self array) { return array.rank; })
+      .def_prop_ro("size", &Array::size)
       .def_prop_ro("dtype", [](Self array) { return nb::borrow(numpy::dtype_object(array.dtype)); })
-      .def_prop_ro("device", [](Self array) { return device_name(array.memory->device()); })
-      .def_prop_ro("__cuda_array_interface__", cuda_array_interface)
-      .def(
-          "to_device",
-          [](nb::handle self, nb::handle device) {
-            return nb::module_::import_("tilery").attr("to_device")(self, device);
-          },
-          nb::arg("device"), "As tilery.to_device(self, device).")
-      .def("__dlpack__", export_dlpack, nb::kw_only(), nb::arg("stream") = nb::none(), nb::arg("options"))
-      .def("__dlpack_device__", [](Self array) { return nb::make_tuple(+dlpack::kCuda, array.memory->device()); })
-      .def("__array__", refuse_conversion)
-      .def("__bool__", [](Self array) { return nb::bool_(to_host(array)); })
-      .def("__int__", [](Self array) { return nb::int_(to_host(array)); })
-      .def("__float__", [](Self array) { return nb::float_(to_host(array)); })
-      .def("__complex__", [](Self array) { return to_host(array).attr("__complex__")(); })
-      .def("__repr__", represent);
-  module.def("to_gpu", to_gpu);
-  module.def("to_host", to_host);
+      .def_prop_ro("device", [](Self array) { return device_object(array.device()); })
+      .def_prop_ro("T", reversed)
+      .def_prop_ro("mT", swapped)
+      .def("__len__", length)
+      .def("__getitem__", get_item, nb::arg().none())
+      .def("__setitem__", set_item, nb::arg().none(), nb::arg().none());
+  bind_array_operations(module, type);
+  bind_array_exchange(module, type);
+
+  module.def("view", [](Self array, nb::handle function) -> nb::object {
+    const std::optional<Array> view = viewed(array, [&](nb::handle stand_in) { return function(stand_in); });
+    return view ? to_python(*view) : nb::none();
+  });
+  module.def("broadcast", [](Self array, const std::vector<int64_t>& shape) { return array::broadcast(array, shape); });
+  module.def("complex_part", complex_part);
+  module.def("evaluate", [](Self array) { array::evaluate(array.buffer); });
+  module.def("is_pending", [](Self array) { return array.buffer->pending != nullptr; });
+  module.def("fuse_from", [](int64_t elements) { return std::exchange(array::fewest_fused, elements); });
+  module.def("fused_compilations", array::compilation_count);
+  module.def("check_device", [](int device) {
+    share_package_folders();
+    driver::machine_named(backend_of(device), device);
+  });
+  module.def("gpu_count", runtime::cuda::device_count);
   module.def("synchronize", runtime::cuda::synchronize, nb::call_guard<nb::gil_scoped_release>(),
              "Waits for every GPU that Tilery has used, and raises the error of any deferred check that failed.");
 }

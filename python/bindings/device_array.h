@@ -1,21 +1,30 @@
-// The array that ty.to_device returns.
+// ty.DeviceArray: the array of tilery.array, which ty.to_device returns.
 #pragma once
 
-#include <memory>
-
+#include "array/statement.h"
 #include "leaf.h"
-#include "runtime/cuda.h"
 
 namespace tilery::python {
 
-using DeviceMemory = std::shared_ptr<runtime::cuda::Memory>;
+using array::Array;
 
+// Null if it is something else.
+const Array* as_device_array(nb::handle object);
+nb::object to_python(Array array);
+Array with_view(const Array& base, const View& view);
+
+// Computes the array if it is pending.
 bool read_device_array(nb::handle object, Leaf& leaf);
 
-nb::object device_array(DeviceMemory memory, const View& view);
-nb::object device_view_of(nb::handle base, const View& view);
+void bind_array_operations(nb::module_& module, nb::class_<Array>& type);
+void bind_array_exchange(nb::module_& module, nb::class_<Array>& type);
+
+// These share their memory.
+Array from_numpy(nb::handle source);
+nb::object to_numpy(const Array& array);
 
 // Copies a host array's footprint to a GPU and points `leaf.data` there, with the same strides and alignment.
+using DeviceMemory = std::unique_ptr<runtime::cuda::Memory>;
 DeviceMemory upload(Leaf& leaf, int device, runtime::cuda::Stream stream);
 
 }  // namespace tilery::python

@@ -76,15 +76,6 @@ bool read_complex(nb::handle object, Leaf& real, Leaf& imaginary) {
   return true;
 }
 
-void check_rank(int64_t rank) {
-  if (rank <= TY_MAX_RANK) return;
-  throw UserError(ErrorKind::ValueError, fmt::format("an array has {} axes, and kernels take at most {}. Merge some "
-                                                     "with reshape.",
-                                                     rank, static_cast<int>(TY_MAX_RANK)));
-}
-
-std::string device_name(int device) { return device == kCpu ? "cpu" : fmt::format("cuda:{}", device); }
-
 std::string class_name(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 std::string text_of(nb::handle object) { return nb::str(object).c_str(); }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bindings.h"
+#include "support/device.h"
 #include "support/dtype.h"
 #include "support/layout.h"
 #include "tilery/abi.h"
@@ -12,8 +13,6 @@
 namespace tilery::python {
 
 enum class Library : uint8_t { Python, NumPy, Torch, Tilery };
-
-inline constexpr int kCpu = -1;  // Other devices are numbers of GPUs.
 
 // What every call of one variant has in common.
 struct alignas(8) LeafType {
@@ -57,9 +56,6 @@ bool read_leaf(nb::handle object, Leaf& leaf);
 // A complex number is passed as its two parts.
 bool read_complex(nb::handle object, Leaf& real, Leaf& imaginary);
 
-void check_rank(int64_t rank);
-
-std::string device_name(int device);
 std::string class_name(nb::handle object);
 std::string text_of(nb::handle object);  // Its str().
 nb::tuple tuple_of(std::span<const int64_t> values);

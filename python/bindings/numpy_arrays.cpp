@@ -147,6 +147,16 @@ nb::handle dtype_object(DType dtype) {
   return known;
 }
 
+DType dtype_from(nb::handle dtype_like) {
+  const nb::object dtype = is_dtype(dtype_like) ? nb::borrow(dtype_like) : nb::module_::import_("numpy").attr("dtype")(dtype_like);
+  if (const std::optional<DType> known = dtype_of(reinterpret_cast<PyArray_Descr*>(dtype.ptr()))) return *known;
+  throw UserError(ErrorKind::TypeError, fmt::format("Tilery has no arrays of dtype {}. Choose bool, an integer type, "
+                                                    "float16, bfloat16, float32, float64, complex64 or complex128.",
+                                                    text_of(dtype)));
+}
+
+bool is_array(nb::handle object) { return PyArray_Check(object.ptr()); }
+bool is_integer_scalar(nb::handle object) { return PyArray_IsScalar(object.ptr(), Integer); }
 bool is_dtype(nb::handle object) { return PyArray_DescrCheck(object.ptr()); }
 
 bool takes_dtype(nb::handle dtype) {
@@ -190,6 +200,29 @@ nb::object view_within(nb::handle records, nb::handle dtype, int64_t offset, std
   std::ranges::copy(shape, std::copy_n(PyArray_DIMS(array), rank, all_extents.begin()));
   std::ranges::copy(strides, std::copy_n(PyArray_STRIDES(array), rank, all_strides.begin()));
   return new_view(records, dtype, {DType::U8, offset, {all_extents.data(), total}, {all_strides.data(), total}}, true);
+}
+
+nb::object view_over(nb::handle owner, void* data, const View& view, bool writable) {
+  nb::object result = new_array(descriptor(view.dtype), view, data, writable);
+  if (PyArray_SetBaseObject(as_array(result), Py_NewRef(owner.ptr())) < 0) throw nb::python_error();
+  return result;
+}
+
+nb::object stand_in(std::span<const int64_t> shape, std::span<const int64_t> strides) {
+  static PyObject* const nothing = nb::module_::import_("numpy").attr("dtype")(nb::list()).release().ptr();
+  static char somewhere;
+  return new_array(reinterpret_cast<PyArray_Descr*>(nothing), {DType::U8, 0, shape, strides}, &somewhere, false);
+}
+
+std::optional<int64_t> read_view_of(nb::handle stand_in, nb::handle view, int& rank, std::span<int64_t> shape,
+                                    std::span<int64_t> strides) {
+  expect(is_array(view), "a view is not an array");
+  PyArrayObject* array = as_array(view);
+  check_rank(rank = PyArray_NDIM(array));
+  std::copy_n(PyArray_DIMS(array), rank, shape.begin());
+  std::copy_n(PyArray_STRIDES(array), rank, strides.begin());
+  // A copy can be written.
+  return PyArray_ISWRITEABLE(array) ? std::nullopt : std::optional(PyArray_BYTES(array) - PyArray_BYTES(as_array(stand_in)));
 }
 
 nb::object scalar_at(void* data, DType dtype) { return checked(PyArray_Scalar(data, descriptor(dtype), nullptr)); }

@@ -27,7 +27,7 @@ nb::object python_number(DType dtype, std::span<const TyResult> results) {
 
 nb::object view_of(Library library, nb::handle base, const View& view, bool may_copy) {
   if (library == Library::Torch) return torch::view_of(base, view, may_copy);
-  return library == Library::NumPy ? numpy::view_of(base, view) : device_view_of(base, view);
+  return library == Library::NumPy ? numpy::view_of(base, view) : to_python(with_view(*as_device_array(base), view));
 }
 
 // Whether a view has every element of a block of memory once, with no stride negative.
@@ -83,13 +83,14 @@ void* Outputs::allocate(int64_t number, int64_t bytes) {
   Output& output = outputs_.emplace_back(Output{number, bytes});
   if (comes_from_torch(bytes)) {
     allocate_from_torch(output);
-  } else if (placement_.device == kCpu) {
+  } else if (placement_.library != Library::Tilery) {
     output.host.reset(runtime::allocate_host(bytes));
     if (!output.host) throw runtime::out_of_memory(bytes, "the CPU");
     output.data = output.host.get();
   } else {
-    output.device = std::make_shared<runtime::cuda::Memory>(placement_.device, bytes, nullptr);
-    output.data = output.device->data();
+    output.buffer = std::make_shared<array::Buffer>(placement_.device);
+    output.buffer->allocate(bytes);
+    output.data = output.buffer->data;
   }
   return output.data;
 }
@@ -157,8 +158,8 @@ void Outputs::claim(Output& output, const View& view) const {
   output.claimed = true;
   if (placement_.library == Library::NumPy) {
     output.array = numpy::adopt(std::move(output.host), view);
-  } else if (output.device) {
-    output.array = device_array(std::move(output.device), view);
+  } else if (output.buffer) {
+    output.array = to_python(with_view({.buffer = std::move(output.buffer)}, view));
   } else if (output.host) {
     output.array = torch::adopt(std::move(output.host), view);
   } else if (ResultTemplate::Guess& guess = template_->guesses_[output.number];

@@ -73,12 +73,12 @@ class Outputs {
   using Node = ResultTemplate::Node;
   using Kind = ResultTemplate::Kind;
 
-  // One of `host`, `device` and `array` owns the memory; once it is `claimed`, `array` does.
+  // One of `host`, `buffer` and `array` owns the memory; once it is `claimed`, `array` does.
   struct Output {
     int64_t number;
     int64_t bytes;
     HostMemory host;
-    DeviceMemory device;
+    std::shared_ptr<array::Buffer> buffer;
     nb::object array;
     void* data = nullptr;
     bool claimed = false;

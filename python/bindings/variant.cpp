@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "array/evaluation.h"
 #include "torch_tensors.h"
 #include "transform/pipeline.h"
 #include "tuning.h"
@@ -79,7 +80,7 @@ Variant::Variant(nb::handle traced, Arguments& values, const Options& options)
   placement_ =
       at_definition(context, [&] { return place(values.leaves(), captured_.size(), options.target, context); });
   read_operands(values.leaves(), function);
-  if (placement_.device != kCpu) share_package_folders();
+  if (is_gpu(placement_.device)) share_package_folders();
   machine_ = at_definition(
       context, [&] { return driver::machine_named(target_for(placement_, options.target), placement_.device); });
   selection_ = options.tunings->select(occasion_of(function, machine_.target, key_));
@@ -123,7 +124,10 @@ bool Variant::accepts(Arguments& values) const {
 
 void Variant::prepare(Frame& frame) const {
   const std::span<Leaf> leaves = frame.values.leaves();
-  if (placement_.device != kCpu) {
+  for (const size_t i : written_) {
+    if (types_[i].library == Library::Tilery) array::before_writing(as_device_array(leaves[i].object)->buffer);
+  }
+  if (is_gpu(placement_.device)) {
     frame.stream = stream_for(placement_, leaves);
     for (Leaf& leaf : leaves.last(captured_.size())) {
       if (leaf.type.is_array && leaf.type.device == kCpu) {

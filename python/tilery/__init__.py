@@ -1,6 +1,6 @@
 """Tilery compiles NumPy functions into vectorised, threaded CPU code and GPU kernels."""
 
-from tilery import random
+from tilery import array, random
 from tilery._combining import reduce, scan
 from tilery._config import Choice, Config
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
@@ -40,6 +40,7 @@ __all__ = [
     "Report",
     "Schedule",
     "Tuning",
+    "array",
     "atomic_add",
     "atomic_and",
     "atomic_cas",

@@ -1,5 +1,6 @@
-"""Moving arrays between the CPU and GPUs, for users who have no other GPU library."""
+"""Devices, and moving arrays between them."""
 
+import functools
 import re
 from typing import Any
 
@@ -7,28 +8,57 @@ import numpy as np
 
 from tilery import _core
 
+CPU, OPENCL = -1, -2  # Other numbers are those of CUDA devices.
+
+
+class Device(str):
+    """Where an array lives. It equals its name: "cpu", "cuda:N" or "opencl"."""
+
+    __slots__ = ()
+
+
+@functools.cache
+def device_numbered(number: int) -> Device:
+    return Device({CPU: "cpu", OPENCL: "opencl"}.get(number, f"cuda:{number}"))
+
+
+@functools.cache
+def number_of(device: object) -> int:
+    """Raises if this machine has no such device. None is the CPU."""
+    if device is None or device == "cpu":
+        return CPU
+    named = re.fullmatch(r"cpu|opencl|cuda(?::([0-9]{1,4}))?", str(device))
+    if not named:
+        raise ValueError(f"there is no device {device!r}. Choose 'cpu', 'cuda', 'cuda:N' or 'opencl'.")
+    number = {"cpu": CPU, "opencl": OPENCL}.get(named[0], int(named[1] or 0))
+    _core.check_device(number)
+    return number
+
+
+def moved(array: _core.DeviceArray, device: object) -> _core.DeviceArray:
+    """The array itself if it is there already, and else a dense copy."""
+    if (device == "cuda" and array.device.startswith("cuda")) or number_of(array.device) == number_of(device):
+        return array
+    reach = sum(abs(stride) * (extent - 1) for extent, stride in zip(array.shape, array.strides, strict=True))
+    if array.size and (reach != (array.size - 1) * array.dtype.itemsize or min(array.strides, default=0) < 0):
+        array = _core.astype(array, array.dtype)
+    return _core.transferred(array, number_of(device))
+
 
 def to_device(array: Any, device: str) -> Any:
-    """Gives an array on "cpu" as a NumPy array, or on "cuda" or "cuda:N" as a `DeviceArray`.
+    """Gives an array on "cpu" as a NumPy array, or on "cuda", "cuda:N" or "opencl" as a `DeviceArray`.
 
-    An array that is there already is returned as it is; any other is copied.
+    An array that is there already keeps its memory; any other is copied.
     """
-    named = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", str(device))
-    if not named:
-        raise ValueError(f"there is no device {device!r}. Choose 'cpu', 'cuda' or 'cuda:N'.")
-    gpu = None if named[0] == "cpu" else int(named[1] or 0)
-
+    on_cpu = number_of(device) == CPU
     if isinstance(array, _core.DeviceArray):
-        if named[0] == "cuda" or array.device == f"cuda:{gpu}":
-            return array
-        array = np.require(_core.to_host(array), requirements="W")
-    elif isinstance(array, list | tuple | int | float | complex | np.generic):
+        return _core.to_numpy(moved(array, device)) if on_cpu else moved(array, device)
+    if isinstance(array, list | tuple | int | float | complex | np.generic):
         array = np.asarray(array)
     elif not isinstance(array, np.ndarray):
         raise TypeError(f"to_device takes a NumPy array, not a {type(array).__name__}. A tensor moves with its .to().")
-    if gpu is None:
+    if on_cpu:
         return array
-
     _core.describe(array)  # Refuses what np.asarray would strip of its meaning.
     order: Any = "F" if array.flags.f_contiguous else "C"
-    return _core.to_gpu(np.asarray(array, array.dtype.newbyteorder("="), order), gpu)
+    return moved(_core.from_numpy(np.asarray(array, order=order)), device)

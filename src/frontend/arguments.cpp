@@ -20,6 +20,7 @@ namespace {
 
 constexpr ir::Type kIndex = ir::value_type(DType::Index);
 constexpr int64_t kLargestWholeExtent = 16;
+constexpr int64_t kLongestKnownStride = 4;
 
 // Narrows an integer to the first size class that holds it, so that most arithmetic on it needs no overflow check.
 Op* classify(ir::Builder& b, Op* value, bool is_size) {
@@ -31,17 +32,28 @@ Op* classify(ir::Builder& b, Op* value, bool is_size) {
   return value;
 }
 
-Ops extents_of(Emitter& e, int param, int rank) {
+// Constants for the last few extents, as far as they are short, and for those of `param` that are pinned.
+Ops classify_all(Emitter& e, Ops shape, int param, bool take_whole) {
   ir::Builder& b = e.b;
-  Ops shape(rank);
-  bool trailing = true;
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    Op* size = b.make(Kind::Size, kIndex, {}, {.param = param, .axis = axis});
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
     const bool pinned = std::ranges::find(e.pinned, std::pair(param, axis)) != e.pinned.end();
-    trailing = trailing && axis > 0 && b.decide(b.le(size, b.index(kLargestWholeExtent)));
-    shape[axis] = trailing || pinned ? b.specialise(size) : classify(b, size, true);
+    take_whole = take_whole && axis > 0 && b.decide(b.le(shape[axis], b.index(kLargestWholeExtent)));
+    shape[axis] = take_whole || pinned ? b.specialise(shape[axis]) : classify(b, shape[axis], true);
   }
   return shape;
+}
+
+Ops extents_of(Emitter& e, int param, int rank) {
+  e.check_rank(rank);
+  Ops shape;
+  for (int axis = 0; axis < rank; ++axis) shape.push_back(e.b.make(Kind::Size, kIndex, {}, {.param = param, .axis = axis}));
+  return classify_all(e, shape, param, true);
+}
+
+int append(Emitter& e, const ir::Argument& argument) {
+  auto& arguments = e.b.function().context->arguments;
+  arguments.push_back(argument);
+  return static_cast<int>(arguments.size()) - 1;
 }
 
 // The axes from the closest spaced to the widest, which is C's order wherever the strides leave a choice.
@@ -61,11 +73,9 @@ std::vector<int> innermost_first(const ir::Argument& argument) {
   return order;
 }
 
-Value array_argument(Emitter& e, const ir::Argument& argument, int param) {
+Value array_argument(Emitter& e, const ir::Argument& argument, int param, const Ops& shape, Strides known) {
   ir::Builder& b = e.b;
-  const int rank = static_cast<int>(argument.shape.size());
-  e.check_rank(rank);
-  const Ops shape = extents_of(e, param, rank);
+  const int rank = static_cast<int>(shape.size());
   const int64_t item = bytes_of(argument.dtype);
 
   Op* empty = b.boolean(false);
@@ -85,10 +95,13 @@ Value array_argument(Emitter& e, const ir::Argument& argument, int param) {
   Op* dense = b.index(1);
   int64_t place = 0;
   for (const int axis : innermost_first(argument)) {
-    spacing[axis] = argument.strides[axis] == 0 ? 0 : ++place;
+    spacing[axis] = known == Strides::Any ? rank - axis : argument.strides[axis] == 0 ? 0 : ++place;
     if (in_bytes) continue;
-    const bool is_dense = b.decide(or_unused(axis, b.eq(strides[axis], b.mul(dense, item))));
+    const bool is_dense = known != Strides::Any && b.decide(or_unused(axis, b.eq(strides[axis], b.mul(dense, item))));
     strides[axis] = is_dense ? dense : b.floor_div(strides[axis], item);
+    if (!is_dense && known == Strides::Short && place == 1 &&
+        b.decide(b.le(b.apply(Kind::Abs, {strides[axis]}), b.index(kLongestKnownStride))))
+      strides[axis] = b.specialise(strides[axis]);
     dense = b.mul(strides[axis], shape[axis]);
   }
 
@@ -163,15 +176,26 @@ Ops describe_view(Emitter& e, const Value& view) {
 
 Value add_argument(Emitter& e, const ir::Argument& argument) {
   ir::Builder& b = e.b;
-  auto& arguments = b.function().context->arguments;
-  const int param = static_cast<int>(arguments.size());
-  arguments.push_back(argument);
+  const int param = append(e, argument);
   // A captured array is first met anywhere.
   const ir::Builder::Outside outside(b, 1);
-  if (argument.is_array) return array_argument(e, argument, param);
+  if (argument.is_array) return array_argument(e, argument, param, extents_of(e, param, static_cast<int>(argument.shape.size())), Strides::Dense);
   Op* number = b.make(Kind::Scalar, ir::value_type(argument.dtype), {}, {.param = param});
   if (argument.dtype == DType::Index) number = classify(b, number, false);
   return {.dtype = argument.dtype, .weak = argument.weak, .scalar = widen(b, number, argument.dtype)};
+}
+
+Ops add_extents(Emitter& e, std::span<const int64_t> shape, bool take_whole) {
+  Ops extents;
+  for (const int64_t extent : shape) {
+    const int param = append(e, {.name = "extent", .dtype = DType::Index, .weak = true, .bits = extent});
+    extents.push_back(e.b.make(Kind::Scalar, kIndex, {}, {.param = param}));
+  }
+  return classify_all(e, extents, -1, take_whole);
+}
+
+Value add_array(Emitter& e, const ir::Argument& argument, const Ops& shape, Strides known) {
+  return array_argument(e, argument, append(e, argument), shape, known);
 }
 
 bool arguments_overlap(Emitter& e, int first, int second) {

@@ -7,6 +7,12 @@ namespace tilery::frontend {
 
 // Appends a run-time argument, guarding the class of its sizes and strides.
 Value add_argument(Emitter& e, const ir::Argument& argument);
+// For a caller that knows which extents are equal: each becomes an argument, and arrays then have shapes made of them.
+// `take_whole` makes constants of the last few if they are short.
+Ops add_extents(Emitter& e, std::span<const int64_t> shape, bool take_whole);
+// The strides that a kernel is specialised on: none, those of dense axes, or also short ones.
+enum class Strides : uint8_t { Any, Dense, Short };
+Value add_array(Emitter& e, const ir::Argument& argument, const Ops& shape, Strides known);
 bool arguments_overlap(Emitter& e, int first, int second);
 std::vector<int> written_arguments(Emitter& e);
 

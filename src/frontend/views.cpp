@@ -8,6 +8,7 @@
 
 #include "frontend/arrays.h"
 #include "frontend/lens.h"
+#include "support/layout.h"
 
 namespace tilery::frontend {
 namespace {
@@ -129,28 +130,22 @@ Value broadcast_view(Emitter& e, const Value& value, const Ops& shape) {
 std::vector<int64_t> spacing_of(const Values& operands) {
   int rank = 0;
   for (const Value& operand : operands) rank = std::max(rank, operand.rank());
+  check_rank(rank);
   const auto spacing = [](const Value& view, int k) {
     return view.rank() == 0 ? 0 : spacing_along(view, view.axes[k]);
   };
-  // An axis moves inside another only if every operand that walks both has it there.
-  std::vector<int> order;
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    size_t place = order.size();
-    for (size_t k = order.size(); k-- > 0;) {
-      bool closer = false;
-      bool wider = false;
-      for (const Value& operand : operands) {
-        const int64_t own = spacing(operand, axis);
-        const int64_t other = spacing(operand, order[k]);
-        if (own != 0 && other != 0) (own < other ? closer : wider) = true;
-      }
-      if (wider) break;
-      if (closer) place = k;
+  // An axis moves inside another only if every operand that walks both has it there. NumPy starts from the last.
+  const Order order = outermost_first(rank, [&](int from_last, int other_from_last) {
+    std::optional<bool> is_closer;
+    for (const Value& operand : operands) {
+      const int64_t own = spacing(operand, rank - 1 - from_last);
+      const int64_t other = spacing(operand, rank - 1 - other_from_last);
+      if (own != 0 && other != 0) is_closer = is_closer.value_or(true) && own < other;
     }
-    order.insert(order.begin() + static_cast<ptrdiff_t>(place), axis);
-  }
+    return is_closer;
+  });
   std::vector<int64_t> result(rank);
-  for (int k = 0; k < rank; ++k) result[order[k]] = k + 1;
+  for (int k = 0; k < rank; ++k) result[rank - 1 - order[k]] = k + 1;
   return result;
 }
 

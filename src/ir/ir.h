@@ -233,6 +233,7 @@ struct Context {
   std::string name;
   std::vector<Argument> arguments;  // Their values steer specialisation; guards record what was relied on.
   bool reorder = true;              // Whether floating-point arithmetic may be reordered and fused.
+  bool rounds_each_operation = false;  // As if each stored its result. Reductions may still be reordered.
   std::deque<Source> sources;
   std::vector<ScheduleStep> schedule;
   std::vector<std::string> loop_names;   // With a schedule: those of the source's loops, even of any that never run.

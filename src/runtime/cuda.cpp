@@ -190,7 +190,7 @@ Memory::~Memory() {
   const Device& device = Device::get(device_);
   const Current current(device);
   if (shared_) device.api.CtxSynchronize();
-  device.api.MemFreeAsync(data_, stream_);
+  is_own_ ? device.api.MemFreeAsync(data_, stream_) : device.api.StreamSynchronize(stream_);
 }
 
 void Memory::write(int64_t offset, const void* from, int64_t bytes) const {

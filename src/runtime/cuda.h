@@ -16,6 +16,9 @@ struct Properties {
 // A UserError if there is no driver, or no such device.
 const Properties& properties(int device);
 
+// Zero if there is no driver.
+int device_count();
+
 // The newest major version of CUDA that the driver runs; zero if no device has been used.
 int driver_major_version();
 
@@ -28,6 +31,8 @@ void synchronize();
 class Memory {
  public:
   Memory(int device, int64_t bytes, Stream stream);
+  // Another library's, whose owner may free it once this has gone.
+  Memory(int device, char* data) : device_(device), stream_(nullptr), data_(data), is_own_(false) {}
   ~Memory();
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
@@ -50,6 +55,7 @@ class Memory {
   int device_;
   Stream stream_;
   char* data_;
+  bool is_own_ = true;
   bool shared_ = false;
 };
 

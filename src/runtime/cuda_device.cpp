@@ -214,6 +214,16 @@ void Device::throw_deferred_error() {
 
 const Properties& properties(int device) { return Device::get(device).properties; }
 
+int device_count() {
+  int count = 0;
+  try {
+    driver().DeviceGetCount(&count);
+  } catch (const UserError&) {
+    return 0;
+  }
+  return count;
+}
+
 int driver_major_version() { return driver_version / 1000; }
 
 }  // namespace tilery::runtime::cuda

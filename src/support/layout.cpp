@@ -1,5 +1,9 @@
 #include "support/layout.h"
 
+#include <fmt/core.h>
+
+#include "support/error.h"
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -132,6 +136,13 @@ class Space {
 };
 
 }  // namespace
+
+void check_rank(int64_t rank) {
+  if (rank <= TY_MAX_RANK) return;
+  throw UserError(ErrorKind::ValueError, fmt::format("an array has {} axes, and Tilery takes at most {}. Merge some "
+                                                     "with reshape.",
+                                                     rank, static_cast<int>(TY_MAX_RANK)));
+}
 
 Overlap overlap(const Layout& first, const Layout& second) {
   const Footprint a = footprint(first);

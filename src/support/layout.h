@@ -1,8 +1,13 @@
 // Questions about strided arrays that both the compiler and the runtime ask.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
+
+#include "tilery/abi.h"
 
 namespace tilery {
 
@@ -27,6 +32,27 @@ inline Footprint footprint(const Layout& layout) {
     (reach < 0 ? bytes.begin : bytes.end) += reach;
   }
   return bytes;
+}
+
+// A UserError if no array may have so many axes.
+void check_rank(int64_t rank);
+
+// Orders axes as NumPy's order 'K' does. `is_outside(axis, earlier axis)` is empty where nothing says.
+using Order = std::array<int, TY_MAX_RANK>;
+template <class Compare>
+Order outermost_first(int rank, const Compare& is_outside) {
+  Order order{};
+  for (int axis = 0; axis < rank; ++axis) {
+    int place = axis;
+    for (int n = axis - 1; n >= 0; --n) {
+      const std::optional<bool> verdict = is_outside(axis, order[n]);
+      if (verdict == false) break;
+      if (verdict) place = n;
+    }
+    std::copy_backward(order.begin() + place, order.begin() + axis, order.begin() + axis + 1);
+    order[place] = axis;
+  }
+  return order;
 }
 
 enum class Overlap : uint8_t { None, Identical, Partial };

@@ -87,14 +87,16 @@ class HalfRelaxer : public Rewriter {
   std::vector<bool> kept_in_half_;
 };
 
+bool may_relax(const Context& context) { return context.reorder && !context.rounds_each_operation; }
+
 }  // namespace
 
 Function fuse_multiply_add(const Function& function, const Target& target) {
-  return function.context->reorder && target.has_fma ? MultiplyAddFuser(function).run() : Rewriter(function).run();
+  return may_relax(*function.context) && target.has_fma ? MultiplyAddFuser(function).run() : Rewriter(function).run();
 }
 
 Function relax_half_results(const Function& function, const Target& /*target*/) {
-  return function.context->reorder ? HalfRelaxer(function).run() : Rewriter(function).run();
+  return may_relax(*function.context) ? HalfRelaxer(function).run() : Rewriter(function).run();
 }
 
 }  // namespace tilery::transform

@@ -59,7 +59,7 @@ def test_arguments_are_untouched_and_later_calls_are_right(target, monkeypatch):
 
     memory, args = arguments()
     if target == "cuda":
-        args = tuple(ty._core.to_gpu(arg, 0) for arg in args)
+        args = tuple(ty._core.transferred(ty._core.from_numpy(arg), 0) for arg in args)
     kernel = ty.kernel(mix, target=target)
     after_trying(monkeypatch, 3)
     tuning = kernel.tune(*args, seconds=math.inf)

@@ -1,4 +1,4 @@
-"""Lets the interpreter run on tensors, through NumPy views of their memory."""
+"""Lets the interpreter run on tensors and Tilery's arrays, through NumPy views of their memory."""
 
 import sys
 from typing import Any
@@ -15,11 +15,17 @@ class OnHost:
     def __init__(self) -> None:
         self._torch: Any = sys.modules.get("torch")
         self._tensors: dict[int, Any] = {}  # By the id of their views.
+        self._ours: dict[int, Any] = {}  # Likewise.
 
     def to_numpy(self, thing: Any) -> Any:
         is_tensor = self._torch is not None and isinstance(thing, self._torch.Tensor)
-        if isinstance(thing, _core.DeviceArray) or (is_tensor and not thing.is_cpu):
-            raise ValueError("the interpreter runs on the CPU, and an array is on a GPU. Move the arrays to the CPU.")
+        is_ours = isinstance(thing, _core.DeviceArray)
+        if (is_ours and thing.device != "cpu") or (is_tensor and not thing.is_cpu):
+            raise ValueError("the interpreter runs on the CPU, and an array is on a device. Move the arrays to the CPU.")
+        if is_ours:
+            view = _core.to_numpy(thing)
+            self._ours[id(view)] = thing
+            return view
         if not is_tensor:
             return thing
         _core.describe(thing)  # Refuses what a compiled kernel does, such as a tensor that requires grad.
@@ -32,8 +38,10 @@ class OnHost:
         return array
 
     def from_numpy(self, thing: Any) -> Any:
-        if not self._tensors or not isinstance(thing, np.ndarray | np.generic):
+        if not (self._tensors or self._ours) or not isinstance(thing, np.ndarray | np.generic):
             return thing
+        if not self._tensors:
+            return self._ours[id(thing)] if id(thing) in self._ours else _core.from_numpy(np.asarray(thing))
         if id(thing) in self._tensors:
             return self._tensors[id(thing)]
         array = np.asarray(thing)

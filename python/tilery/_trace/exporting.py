@@ -94,10 +94,7 @@ def _mapping(kind: type | None, keys: tuple[Any, ...], values: tuple[Any, ...]) 
 
 
 def _rows(weak: bool, column: Any) -> list[Any]:
-    if weak or isinstance(column, _core.DeviceArray):
-        on_host = _device.to_device(column, "cpu") if isinstance(column, _core.DeviceArray) else column
-        return on_host.tolist() if weak else [_device.to_device(np.array(row), column.device) for row in on_host]
-    return list(column)
+    return _device.to_device(column, "cpu").tolist() if weak and isinstance(column, _core.DeviceArray) else column.tolist() if weak else list(column)
 
 
 def _list_of_rows(model: Any, weak: list[bool], columns: tuple[Any, ...]) -> list[Any]:

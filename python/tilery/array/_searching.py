@@ -1,0 +1,115 @@
+"""Picking, sorting, searching and sets."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tilery.array._creation import asarray
+from tilery.array._dtypes import result_type
+from tilery.array._manipulation import flip, reshape
+from tilery.array._support import Array, Number, checked, compiled, compiled_to_several
+
+_take = compiled(lambda x, indices, axis: np.take(x, indices, axis))
+_take_along_axis = compiled(lambda x, indices, axis: np.take_along_axis(x, indices, axis))
+_nonzero = compiled_to_several(lambda x: np.nonzero(x))
+_searchsorted = compiled(lambda x, values, side, sorter: np.searchsorted(x, values, side, sorter))
+_isin = compiled(lambda x, among, invert: np.isin(x, among, invert=invert))
+_sort = compiled(lambda x, axis, stable: np.sort(x, axis, stable=stable))
+_argsort = compiled(lambda x, axis: np.argsort(x, axis, stable=True))
+
+
+def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:
+    return _take(checked(x), indices, axis)
+
+
+def take_along_axis(x: Array, indices: Array, /, *, axis: int = -1) -> Array:
+    return _take_along_axis(checked(x), indices, axis)
+
+
+def nonzero(x: Array, /) -> tuple[Array, ...]:
+    return _nonzero(checked(x))
+
+
+def _beside(x: Array | Number, other: Array | Number) -> Array:
+    if isinstance(x, Array):
+        return x
+    return asarray(x, dtype=result_type(x, checked(other)), device=checked(other).device)
+
+
+def searchsorted(
+    x1: Array, x2: Array | float, /, *, side: Literal["left", "right"] = "left", sorter: Array | None = None
+) -> Array:
+    values = _beside(x2, x1)
+    return reshape(_searchsorted(checked(x1), reshape(values, (-1,)), side, sorter), values.shape)
+
+
+def isin(x1: Array | Number, x2: Array | Number, /, *, invert: bool = False) -> Array:
+    x, among = _beside(x1, x2), _beside(x2, x1)
+    return reshape(_isin(reshape(x, (-1,)), reshape(among, (-1,)), bool(invert)), x.shape)
+
+
+def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    if descending:
+        return asarray(flip(sort(flip(x, axis=axis), axis=axis, stable=stable), axis=axis), copy=True)
+    return _sort(checked(x), axis, stable)
+
+
+def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    if descending:
+        return x.shape[axis] - 1 - flip(_argsort(flip(x, axis=axis), axis), axis=axis)
+    return _argsort(checked(x), axis)
+
+
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCounts(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+@compiled_to_several
+def _runs(ordered: Any) -> Any:
+    """Where each run of equal elements starts, as flags and as positions, and its length. No NaN equals another."""
+    is_first = np.ones(len(ordered), np.bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    starts = np.flatnonzero(is_first)
+    return is_first, starts, np.diff(np.append(starts, len(ordered)))
+
+
+@compiled
+def _run_numbers(is_first: Any, order: Any) -> Any:
+    numbers = np.empty_like(order)
+    numbers[order] = np.cumsum(is_first) - 1
+    return numbers
+
+
+def unique_all(x: Array, /) -> UniqueAll:
+    flat = reshape(x, (-1,))
+    order = argsort(flat)
+    is_first, starts, counts = _runs(flat[order])
+    return UniqueAll(flat[order[starts]], order[starts], reshape(_run_numbers(is_first, order), x.shape), counts)
+
+
+def unique_counts(x: Array, /) -> UniqueCounts:
+    ordered = sort(reshape(x, (-1,)), stable=False)
+    _, starts, counts = _runs(ordered)
+    return UniqueCounts(ordered[starts], counts)
+
+
+def unique_inverse(x: Array, /) -> UniqueInverse:
+    found = unique_all(x)
+    return UniqueInverse(found.values, found.inverse_indices)
+
+
+def unique_values(x: Array, /) -> Array:
+    return unique_counts(x).values
