@@ -95,7 +95,9 @@ def reductions(options: Options, checker: Checker) -> None:
             least = figure(ratios[worst], unit="x"), verdict(ratios[worst], least_goal)
             table.row(view, "x".join(map(str, shape)), figure(mean, unit="x"), "", *least, str(worst))
     mean, least = statistics.geometric_mean(everything), min(everything)
-    table.row("all", "", figure(mean, unit="x"), verdict(mean, mean_goal), figure(least, unit="x"), verdict(least, least_goal))
+    table.row(
+        "all", "", figure(mean, unit="x"), verdict(mean, mean_goal), figure(least, unit="x"), verdict(least, least_goal)
+    )
 
 
 def chains(options: Options, checker: Checker) -> None:

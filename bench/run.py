@@ -59,6 +59,7 @@ PARTS_WITHOUT_SIZES = (
     "accuracy",
     "programs",
     "others",
+    "array-singles",
 )
 
 # With these, malloc keeps what is freed, which spares the peers a page fault for each page of each result.

@@ -31,14 +31,16 @@ Array from_capsule(nb::handle capsule) {
   nb::ndarray<> changeable;
   const bool writable = nb::try_cast(capsule, changeable, false);
   if (writable) tensor = nb::ndarray<nb::ro>(changeable);
-  if (!writable && !nb::try_cast(capsule, tensor, false)) throw nb::buffer_error("__dlpack__ did not give a DLPack capsule");
+  if (!writable && !nb::try_cast(capsule, tensor, false))
+    throw nb::buffer_error("__dlpack__ did not give a DLPack capsule");
   const std::optional<DType> dtype = dlpack::dtype_of({tensor.dtype().code, tensor.dtype().bits, tensor.dtype().lanes});
   if (!dtype) throw nb::buffer_error("this array's dtype is not one of Tilery's. Convert it first.");
   const int type = tensor.device_type();
   if (type != dlpack::kHost && type != dlpack::kPinnedHost && type != dlpack::kCuda)
     throw nb::buffer_error("this array is neither on the CPU nor on a CUDA device. Move it first.");
-  Array array = borrowed(*dtype, {tensor.shape_ptr(), tensor.ndim()}, type == dlpack::kCuda ? tensor.device_id() : kCpu,
-                         static_cast<char*>(const_cast<void*>(tensor.data())), std::make_shared<nb::ndarray<nb::ro>>(tensor));
+  Array array =
+      borrowed(*dtype, {tensor.shape_ptr(), tensor.ndim()}, type == dlpack::kCuda ? tensor.device_id() : kCpu,
+               static_cast<char*>(const_cast<void*>(tensor.data())), std::make_shared<nb::ndarray<nb::ro>>(tensor));
   for (int axis = 0; axis < array.rank; ++axis) array.strides[axis] = tensor.stride(axis) * bytes_of(*dtype);
   array.writable = writable;
   return array;
@@ -52,19 +54,20 @@ runtime::cuda::Stream consumer_of(nb::handle stream) {
 
 nb::object to_capsule(const Array& array, nb::handle stream, nb::handle max_version) {
   const nb::capsule owner = lease(array);
-  if (is_gpu(array.device())) array::without_lock([&, consumer = consumer_of(stream)] { array.buffer->on_gpu->share(consumer); });
+  if (is_gpu(array.device()))
+    array::without_lock([&, consumer = consumer_of(stream)] { array.buffer->on_gpu->share(consumer); });
   const std::vector<size_t> shape(array.extents().begin(), array.extents().end());
   std::vector<int64_t> strides;
   for (const int64_t stride : array.steps()) {
-    if (stride % bytes_of(array.dtype) != 0) throw nb::buffer_error("DLPack needs strides of whole elements. Copy the array.");
+    if (stride % bytes_of(array.dtype) != 0)
+      throw nb::buffer_error("DLPack needs strides of whole elements. Copy the array.");
     strides.push_back(stride / bytes_of(array.dtype));
   }
   const dlpack::DataType type = dlpack::data_type(array.dtype);
   const auto exported = [&]<class... Traits>() {
-    const nb::ndarray<nb::array_api, Traits...> tensor(array.data(), shape.size(), shape.data(), owner, strides.data(),
-                                                       {type.code, type.bits, type.lanes},
-                                                       is_gpu(array.device()) ? dlpack::kCuda : dlpack::kHost,
-                                                       std::max(array.device(), 0));
+    const nb::ndarray<nb::array_api, Traits...> tensor(
+        array.data(), shape.size(), shape.data(), owner, strides.data(), {type.code, type.bits, type.lanes},
+        is_gpu(array.device()) ? dlpack::kCuda : dlpack::kHost, std::max(array.device(), 0));
     return nb::cast(tensor, nb::rv_policy::reference).attr("__dlpack__")(nb::arg("max_version") = max_version);
   };
   return array.writable ? exported.operator()<>() : exported.operator()<nb::ro>();
@@ -80,7 +83,8 @@ nb::dict cuda_array_interface(const Array& array) {
   described["shape"] = tuple_of(array.extents());
   described["strides"] = tuple_of(array.steps());
   described["typestr"] = numpy::dtype_object(array.dtype).attr("str");
-  described["data"] = nb::make_tuple(array.size() == 0 ? 0 : reinterpret_cast<uintptr_t>(array.data()), !array.writable);
+  described["data"] =
+      nb::make_tuple(array.size() == 0 ? 0 : reinterpret_cast<uintptr_t>(array.data()), !array.writable);
   described["stream"] = 1;
   return described;
 }
@@ -88,8 +92,9 @@ nb::dict cuda_array_interface(const Array& array) {
 // Without a lease, which would compute all that reads the array.
 nb::object only_element(const Array& array) {
   if (array.size() != 1) {
-    throw UserError(ErrorKind::ValueError, fmt::format("an array of shape {} is not one number. Use any(), all() or an index.",
-                                                       array::shape_text(array.extents())));
+    throw UserError(ErrorKind::ValueError,
+                    fmt::format("an array of shape {} is not one number. Use any(), all() or an index.",
+                                array::shape_text(array.extents())));
   }
   array::evaluate(array.buffer);
   const Array here = is_gpu(array.device()) ? array::transferred(array, kCpu) : array;
@@ -106,7 +111,8 @@ Array from_numpy(nb::handle source) {
                     "a DeviceArray has no fields. Move each by itself, and pass them in a dict or a dataclass.");
   }
   if (leaf.type.byte_swapped) return from_numpy(source.attr("astype")(numpy::dtype_object(leaf.type.dtype)));
-  Array array = borrowed(leaf.type.dtype, leaf.layout().shape, kCpu, leaf.data, std::make_shared<nb::object>(nb::borrow(source)));
+  Array array =
+      borrowed(leaf.type.dtype, leaf.layout().shape, kCpu, leaf.data, std::make_shared<nb::object>(nb::borrow(source)));
   array.strides = leaf.strides;
   array.writable = leaf.writable;
   return array;
@@ -124,7 +130,8 @@ void bind_array_exchange(nb::module_& module, nb::class_<Array>& type) {
       .def("__bool__", [](Self array) { return nb::bool_(only_element(array)); })
       .def("__int__", [](Self array) { return nb::int_(only_element(array)); })
       .def("__float__", [](Self array) { return nb::float_(only_element(array)); })
-      .def("__complex__", [](Self array) { return nb::module_::import_("builtins").attr("complex")(only_element(array)); })
+      .def("__complex__",
+           [](Self array) { return nb::module_::import_("builtins").attr("complex")(only_element(array)); })
       .def("__index__", [](Self array) {
         if (array.rank > 0 || !is_integer(array.dtype))
           throw UserError(ErrorKind::TypeError, "only an integer array without axes can be an index");

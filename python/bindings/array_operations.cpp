@@ -33,8 +33,9 @@ std::optional<Number> number_of(nb::handle object) {
   }
   if (!numpy::read_scalar(object, leaf)) return std::nullopt;
   const DType dtype = leaf.type.dtype;
-  return Number{is_float(dtype) ? Constant::of_real(dtype, PyFloat_AsDouble(raw)) : Constant::of_integer(dtype, leaf.scalar),
-                std::nullopt, false};
+  return Number{
+      is_float(dtype) ? Constant::of_real(dtype, PyFloat_AsDouble(raw)) : Constant::of_integer(dtype, leaf.scalar),
+      std::nullopt, false};
 }
 
 class Operands {
@@ -45,7 +46,8 @@ class Operands {
       Operand& operand = all_[count_++];
       if (const Array* array = as_device_array(object)) {
         operand.array = *array;
-      } else if (const std::optional<Number> number = number_of(is_huge(object, objects) ? nb::float_(object) : object)) {
+      } else if (const std::optional<Number> number =
+                     number_of(is_huge(object, objects) ? nb::float_(object) : object)) {
         operand.number = *number;
       } else if (numpy::is_array(object)) {
         operand.array = from_numpy(object);
@@ -59,8 +61,9 @@ class Operands {
 
   std::span<Operand> of(std::initializer_list<nb::handle> objects) {
     if (read(objects)) return span();
-    throw UserError(ErrorKind::TypeError, fmt::format("expected an array or a number, not a {}. Convert it with asarray.",
-                                                      class_name(refused_)));
+    throw UserError(
+        ErrorKind::TypeError,
+        fmt::format("expected an array or a number, not a {}. Convert it with asarray.", class_name(refused_)));
   }
 
   std::span<Operand> span() { return {all_.data(), count_}; }
@@ -69,9 +72,9 @@ class Operands {
   // Beside floats, an int of any size will do.
   static bool is_huge(nb::handle object, std::initializer_list<nb::handle> all) {
     int64_t value = 0;
-    return PyLong_CheckExact(object.ptr()) && !nb::try_cast(object, value) && std::ranges::any_of(all, [](nb::handle other) {
-             return as_device_array(other) && is_float(as_device_array(other)->dtype);
-           });
+    return PyLong_CheckExact(object.ptr()) && !nb::try_cast(object, value) &&
+           std::ranges::any_of(
+               all, [](nb::handle other) { return as_device_array(other) && is_float(as_device_array(other)->dtype); });
   }
 
   std::array<Operand, array::kMostOperands> all_;
@@ -85,7 +88,17 @@ nb::object apply(int code, std::initializer_list<nb::handle> objects) {
 
 nb::object apply_operator(int code, nb::handle left, nb::handle right) {
   Operands operands;
-  return operands.read({left, right}) ? to_python(array::apply({code}, operands.span())) : nb::borrow(Py_NotImplemented);
+  return operands.read({left, right}) ? to_python(array::apply({code}, operands.span()))
+                                      : nb::borrow(Py_NotImplemented);
+}
+
+int axis_number(nb::handle given, int rank) {
+  const Py_ssize_t number = PyNumber_AsSsize_t(given.ptr(), nullptr);
+  if (PyErr_Occurred()) throw nb::python_error();
+  if (number >= -rank && number < rank) return static_cast<int>(number < 0 ? number + rank : number);
+  const nb::object error = nb::module_::import_("numpy.exceptions").attr("AxisError")(given, rank);
+  PyErr_SetObject(error.type().ptr(), error.ptr());
+  throw nb::python_error();
 }
 
 nb::object reduce(int code, nb::handle array, nb::handle axis, bool keepdims, nb::handle dtype, nb::handle extra) {
@@ -96,15 +109,9 @@ nb::object reduce(int code, nb::handle array, nb::handle axis, bool keepdims, nb
   const int rank = all[0].array.rank;
   uint32_t axes = axis.is_none() ? (1U << rank) - 1 : 0;
   const auto add = [&](nb::handle given) {
-    const int64_t number = PyLong_AsLongLong(checked(PyNumber_Index(given.ptr())).ptr());
-    if (number < -rank || number >= rank || PyErr_Occurred()) {
-      PyErr_Clear();
-      const nb::object error = nb::module_::import_("numpy.exceptions").attr("AxisError")(given, rank);
-      PyErr_SetObject(error.type().ptr(), error.ptr());
-      throw nb::python_error();
-    }
-    const uint32_t bit = 1U << (number < 0 ? number + rank : number);
-    if ((std::exchange(axes, axes | bit) & bit) != 0) throw UserError(ErrorKind::ValueError, "duplicate value in 'axis'");
+    const uint32_t bit = 1U << axis_number(given, rank);
+    if ((std::exchange(axes, axes | bit) & bit) != 0)
+      throw UserError(ErrorKind::ValueError, "duplicate value in 'axis'");
   };
   if (PyTuple_Check(axis.ptr()) || PyList_Check(axis.ptr())) {
     for (const nb::handle each : axis) add(each);
@@ -122,10 +129,18 @@ void bind_operators(nb::class_<Array>& type) {
   const auto binary = [&](const char* stem, int code) {
     type.def(name("", stem).c_str(), [code](nb::handle a, nb::handle b) { return apply_operator(code, a, b); }, any);
   };
-  for (const auto& [stem, function] : Names{{"add", "add"}, {"sub", "subtract"}, {"mul", "multiply"}, {"truediv", "divide"},
-                                            {"floordiv", "floor_divide"}, {"mod", "remainder"}, {"pow", "power"},
-                                            {"and", "bitwise_and"}, {"or", "bitwise_or"}, {"xor", "bitwise_xor"},
-                                            {"lshift", "left_shift"}, {"rshift", "right_shift"}}) {
+  for (const auto& [stem, function] : Names{{"add", "add"},
+                                            {"sub", "subtract"},
+                                            {"mul", "multiply"},
+                                            {"truediv", "divide"},
+                                            {"floordiv", "floor_divide"},
+                                            {"mod", "remainder"},
+                                            {"pow", "power"},
+                                            {"and", "bitwise_and"},
+                                            {"or", "bitwise_or"},
+                                            {"xor", "bitwise_xor"},
+                                            {"lshift", "left_shift"},
+                                            {"rshift", "right_shift"}}) {
     const int code = array::code_of(function);
     binary(stem, code);
     type.def(name("r", stem).c_str(), [code](nb::handle a, nb::handle b) { return apply_operator(code, b, a); }, any);
@@ -135,10 +150,15 @@ void bind_operators(nb::class_<Array>& type) {
     };
     type.def(name("i", stem).c_str(), in_place, any);
   }
-  for (const auto& [stem, function] : Names{{"eq", "equal"}, {"ne", "not_equal"}, {"lt", "less"}, {"le", "less_equal"},
-                                            {"gt", "greater"}, {"ge", "greater_equal"}})
+  for (const auto& [stem, function] : Names{{"eq", "equal"},
+                                            {"ne", "not_equal"},
+                                            {"lt", "less"},
+                                            {"le", "less_equal"},
+                                            {"gt", "greater"},
+                                            {"ge", "greater_equal"}})
     binary(stem, array::code_of(function));
-  for (const auto& [stem, function] : Names{{"neg", "negative"}, {"pos", "positive"}, {"abs", "absolute"}, {"invert", "invert"}})
+  for (const auto& [stem, function] :
+       Names{{"neg", "negative"}, {"pos", "positive"}, {"abs", "absolute"}, {"invert", "invert"}})
     type.def(name("", stem).c_str(), [code = array::code_of(function)](nb::handle a) { return apply(code, {a}); });
   type.attr("__hash__") = nb::none();
   type.attr("__array_priority__") = 100;  // NumPy's operators then leave the work to these.
@@ -155,20 +175,28 @@ void bind_array_operations(nb::module_& module, nb::class_<Array>& type) {
   module.def("operation", [](const std::string& name) { return array::code_of(name); });
   module.def("unary", [](int code, handle a) { return apply(code, {a}); }, nb::arg(), any);
   module.def("binary", [](int code, handle a, handle b) { return apply(code, {a, b}); }, nb::arg(), any, any);
-  module.def("ternary", [](int code, handle a, handle b, handle c) { return apply(code, {a, b, c}); }, nb::arg(), any, any, any);
+  module.def(
+      "ternary", [](int code, handle a, handle b, handle c) { return apply(code, {a, b, c}); }, nb::arg(), any, any,
+      any);
   module.def("reduce", reduce, nb::arg(), any, any, nb::arg(), any, any);
   module.def("astype", [](handle a, handle dtype) {
     return to_python(array::apply({astype, numpy::dtype_from(dtype)}, Operands().of({a})));
   });
-  module.def("assign", [](const Array& target, handle value) {
-    array::assign(target, {astype, target.dtype}, Operands().of({value}));
-  }, nb::arg(), any);
+  module.def(
+      "assign",
+      [](const Array& target, handle value) { array::assign(target, {astype, target.dtype}, Operands().of({value})); },
+      nb::arg(), any);
+  module.def("concatenate", [](const std::vector<Array>& parts, handle axis) {
+    if (parts.empty()) throw UserError(ErrorKind::ValueError, "need at least one array to concatenate");
+    return to_python(array::concatenate(parts, axis_number(axis, parts[0].rank)));
+  });
   module.def("empty", [](Shape shape, handle dtype, int device) {
     return to_python(array::uninitialised(numpy::dtype_from(dtype), shape, device));
   });
   module.def("full", [](Shape shape, handle value, handle dtype, int device) {
     const std::optional<Number> number = number_of(value);
-    if (!number) throw UserError(ErrorKind::TypeError, fmt::format("an array cannot be filled with a {}", class_name(value)));
+    if (!number)
+      throw UserError(ErrorKind::TypeError, fmt::format("an array cannot be filled with a {}", class_name(value)));
     return to_python(array::filled(*number, numpy::dtype_from(dtype), shape, device));
   });
 }

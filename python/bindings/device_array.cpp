@@ -32,7 +32,8 @@ void without_gil(const std::function<void()>& wait) {
 std::optional<Array> viewed(const Array& array, const std::function<nb::object(nb::handle)>& make_view) {
   const nb::object stand_in = numpy::stand_in(array.extents(), array.steps());
   Array view = array;
-  const std::optional<int64_t> moved = numpy::read_view_of(stand_in, make_view(stand_in), view.rank, view.shape, view.strides);
+  const std::optional<int64_t> moved =
+      numpy::read_view_of(stand_in, make_view(stand_in), view.rank, view.shape, view.strides);
   if (!moved && view.size() > 0) return std::nullopt;
   view.offset += view.size() > 0 ? *moved : 0;
   return view;
@@ -56,7 +57,8 @@ nb::object basic_key(nb::handle key) {
 }
 
 Array indexed(const Array& array, nb::handle key) {
-  return viewed(array, [&](nb::handle stand_in) { return checked(PyObject_GetItem(stand_in.ptr(), key.ptr())); }).value();
+  return viewed(array, [&](nb::handle stand_in) { return checked(PyObject_GetItem(stand_in.ptr(), key.ptr())); })
+      .value();
 }
 
 // What Python is better at is in tilery/array/_methods.py.
@@ -74,7 +76,8 @@ void set_item(nb::pointer_and_handle<Array> self, nb::handle key, nb::handle val
 }
 
 Array swapped(const Array& array) {
-  if (array.rank < 2) throw UserError(ErrorKind::ValueError, "a matrix transpose needs an array with at least two axes");
+  if (array.rank < 2)
+    throw UserError(ErrorKind::ValueError, "a matrix transpose needs an array with at least two axes");
   Array view = array;
   std::swap(view.shape[view.rank - 1], view.shape[view.rank - 2]);
   std::swap(view.strides[view.rank - 1], view.strides[view.rank - 2]);
@@ -131,7 +134,12 @@ bool read_device_array(nb::handle object, Leaf& leaf) {
   const Array* array = as_device_array(object);
   if (!array) return false;
   array::evaluate(array->buffer);
-  leaf.type = {Library::Tilery, array->dtype, true, false, static_cast<int16_t>(array->rank), static_cast<int16_t>(array->device())};
+  leaf.type = {Library::Tilery,
+               array->dtype,
+               true,
+               false,
+               static_cast<int16_t>(array->rank),
+               static_cast<int16_t>(array->device())};
   leaf.writable = array->writable;
   leaf.data = array->data();
   std::ranges::copy(array->extents(), leaf.shape.begin());

@@ -148,7 +148,8 @@ nb::handle dtype_object(DType dtype) {
 }
 
 DType dtype_from(nb::handle dtype_like) {
-  const nb::object dtype = is_dtype(dtype_like) ? nb::borrow(dtype_like) : nb::module_::import_("numpy").attr("dtype")(dtype_like);
+  const nb::object dtype =
+      is_dtype(dtype_like) ? nb::borrow(dtype_like) : nb::module_::import_("numpy").attr("dtype")(dtype_like);
   if (const std::optional<DType> known = dtype_of(reinterpret_cast<PyArray_Descr*>(dtype.ptr()))) return *known;
   throw UserError(ErrorKind::TypeError, fmt::format("Tilery has no arrays of dtype {}. Choose bool, an integer type, "
                                                     "float16, bfloat16, float32, float64, complex64 or complex128.",
@@ -222,7 +223,8 @@ std::optional<int64_t> read_view_of(nb::handle stand_in, nb::handle view, int& r
   std::copy_n(PyArray_DIMS(array), rank, shape.begin());
   std::copy_n(PyArray_STRIDES(array), rank, strides.begin());
   // A copy can be written.
-  return PyArray_ISWRITEABLE(array) ? std::nullopt : std::optional(PyArray_BYTES(array) - PyArray_BYTES(as_array(stand_in)));
+  return PyArray_ISWRITEABLE(array) ? std::nullopt
+                                    : std::optional(PyArray_BYTES(array) - PyArray_BYTES(as_array(stand_in)));
 }
 
 nb::object scalar_at(void* data, DType dtype) { return checked(PyArray_Scalar(data, descriptor(dtype), nullptr)); }

@@ -28,7 +28,8 @@ Placement place(std::span<const Leaf> leaves, size_t captured, std::string_view 
                                 "tensor's .to().",
                                 context.name, where(*first), where(leaf)));
   }
-  if (first && !target.empty() && (wants_gpu != is_gpu(first->type.device) || (first->type.device == kOpenCl && target != "opencl"))) {
+  if (first && !target.empty() &&
+      (wants_gpu != is_gpu(first->type.device) || (first->type.device == kOpenCl && target != "opencl"))) {
     throw UserError(
         ErrorKind::ValueError,
         fmt::format("{} has target '{}', but {}. Move the array with ty.to_device, or leave the target out.",

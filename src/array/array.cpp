@@ -25,7 +25,9 @@ void Buffer::allocate(int64_t bytes) {
   data = static_cast<char*>(on_host.get());
 }
 
-int64_t Array::size() const { return std::accumulate(shape.begin(), shape.begin() + rank, int64_t{1}, std::multiplies()); }
+int64_t Array::size() const {
+  return std::accumulate(shape.begin(), shape.begin() + rank, int64_t{1}, std::multiplies());
+}
 
 std::string shape_text(std::span<const int64_t> shape) {
   return fmt::format("({}{})", fmt::join(shape, ", "), shape.size() == 1 ? "," : "");

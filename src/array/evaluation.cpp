@@ -112,7 +112,7 @@ void evaluate(const std::shared_ptr<Buffer>& buffer) {
 }
 
 void evaluate_new(const std::shared_ptr<Buffer>& buffer) {
-  while (!try_to_run(*buffer->pending, &buffer, true)) {
+  while (buffer->pending && !try_to_run(*buffer->pending, &buffer, true)) {
   }
 }
 

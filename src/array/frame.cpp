@@ -108,7 +108,8 @@ int add_access(Frame& frame, const Alignment& alignment, int node, const Array& 
     return other.buffer == buffer && other.offset == access.offset && other.dtype == access.dtype &&
            other.axes == access.axes && other.strides == access.strides;
   });
-  if (same == frame.accesses.end()) return frame.accesses.push_back(access), static_cast<int>(frame.accesses.size()) - 1;
+  if (same == frame.accesses.end())
+    return frame.accesses.push_back(access), static_cast<int>(frame.accesses.size()) - 1;
   same->is_written |= is_written;
   return static_cast<int>(same - frame.accesses.begin());
 }
@@ -127,12 +128,14 @@ void add_step(Frame& frame, const Graph& graph, const Alignment& alignment, int 
   for (size_t k = 0; k < statement.count; ++k) {
     const Array& array = statement.all_operands[k].array;
     const int source = array.buffer && array.buffer->pending ? graph.find(array.buffer.get()) : -1;
-    step.inputs[k] = !array.buffer ? Frame::Input{From::Number, 0}
-                     : source >= 0 ? Frame::Input{From::Step, source}
-                                   : Frame::Input{From::Access, add_access(frame, alignment, n, array, array.buffer.get(), false)};
+    step.inputs[k] =
+        !array.buffer ? Frame::Input{From::Number, 0}
+        : source >= 0 ? Frame::Input{From::Step, source}
+                      : Frame::Input{From::Access, add_access(frame, alignment, n, array, array.buffer.get(), false)};
   }
   if (node.is_kept)
-    step.output = add_access(frame, alignment, n, statement.result, (node.owner ? *node.owner : statement.result.buffer).get(), true);
+    step.output = add_access(frame, alignment, n, statement.result,
+                             (node.owner ? *node.owner : statement.result.buffer).get(), true);
 }
 
 // Makes old axis order[n] the nth. Where that is negative, there is a new axis, which nothing has yet.
@@ -191,7 +194,8 @@ void sort_and_merge_axes(Frame& frame) {
   });
   const auto merges = [&](int outer, int inner) {
     const auto alike = [&](uint32_t axes) { return has(axes, outer) == has(axes, inner); };
-    return std::ranges::all_of(frame.steps, [&](const Frame::Step& step) { return alike(step.space) && alike(step.reduced); }) &&
+    return std::ranges::all_of(frame.steps,
+                               [&](const Frame::Step& step) { return alike(step.space) && alike(step.reduced); }) &&
            std::ranges::all_of(frame.accesses, [&](const Frame::Access& access) {
              return access.strides[outer] == access.strides[inner] * frame.shape[inner];
            });

@@ -18,8 +18,8 @@ using From = Frame::Input::From;
 
 namespace {
 
-constexpr size_t kMostKeys = 2048;     // Past this, the half that was used longest ago goes.
-constexpr size_t kMostVariants = 64;   // Of one key.
+constexpr size_t kMostKeys = 2048;    // Past this, the half that was used longest ago goes.
+constexpr size_t kMostVariants = 64;  // Of one key.
 constexpr int64_t kBriefWork = 1 << 15;
 
 // The extents, then the accesses, then the numbers.
@@ -140,11 +140,12 @@ void describe(const Frame& frame, int device, std::string& key) {
   for (const Frame::Access& access : frame.accesses) add(access.dtype, access.axes);
   for (const Frame::Step& step : frame.steps) {
     const Statement& statement = *step.statement;
-    add(statement.operation.code, statement.operation.dtype.value_or(DType::Index), step.space, step.reduced, step.output,
-        statement.count);
+    add(statement.operation.code, statement.operation.dtype.value_or(DType::Index), step.space, step.reduced,
+        step.output, statement.count);
     for (size_t k = 0; k < statement.count; ++k) {
       const Number& number = statement.all_operands[k].number;
-      add(step.inputs[k].from, step.inputs[k].index, number.type_code(), number.is_literal ? 2 * number.real.real() : 0);
+      add(step.inputs[k].from, step.inputs[k].index, number.type_code(),
+          number.is_literal ? 2 * number.real.real() : 0);
     }
   }
 }
@@ -193,7 +194,8 @@ void run(const Frame& frame, int device) {
   const ir::Function lowered = transform::lower(Tracer(frame, call).trace(), machine.target);
   Kernels::Variants variants{std::make_shared<const driver::Executable>(lowered, machine)};
   ++compilations;
-  variants.insert(variants.end(), known->begin(), known->begin() + std::min<ptrdiff_t>(std::ssize(*known), kMostVariants));
+  variants.insert(variants.end(), known->begin(),
+                  known->begin() + std::min<ptrdiff_t>(std::ssize(*known), kMostVariants));
   kernels_for(frame, device).variants = std::make_shared<const Kernels::Variants>(variants);
   expect(serves(variants[0]), "a kernel's guards refuse the frame that it was compiled for");
 }

@@ -38,6 +38,14 @@ Value floor_divide(const Use& u) {
                quotient);
 }
 
+// For a complex number whose real part is not finite, the standard follows exp where NumPy gives NaN.
+Value expm1(const Use& u) {
+  Value usual = ufunc(u.e, u.name, u.x);
+  if (!is_complex(usual.dtype)) return usual;
+  const Value by_exp = ufunc(u.e, "subtract", {ufunc(u.e, "exp", u.x), python_number(u.e.b.index(1))});
+  return where(u.e, ufunc(u.e, "isfinite", {real_of(u.e, u.x[0])}), usual, by_exp);
+}
+
 Value reduction(const Use& u) { return reduce(u.e, u.name, u.x[0], u.over, u.dtype); }
 Value position(const Use& u) { return find_extreme(u.e, u.name.substr(3), u.x[0], u.over); }
 
@@ -49,6 +57,7 @@ const std::vector<Definition>& definitions() {
         {"round", [](const Use& u) { return round_to(u.e, u.x[0], 0); }},
         {"conjugate", [](const Use& u) { return conjugate(u.e, u.x[0]); }},
         {"floor_divide", floor_divide},
+        {"expm1", expm1},
         {"mean", [](const Use& u) { return mean(u.e, u.x[0], u.over, {}); }},
         {"var", [](const Use& u) { return variance(u.e, u.x[0], u.over, {}, u.x[1]); }},
         {"argmin", position},
@@ -76,6 +85,7 @@ int code_of(std::string_view name) {
   return static_cast<int>(found - definitions().begin());
 }
 
+bool takes_own_results(int code) { return definitions()[code].build == reduction; }
 bool gives_positions(int reduction) { return definitions()[reduction].build == position; }
 
 bool needs_elements(int reduction) {
@@ -113,7 +123,8 @@ Typing typing_of(Operation operation, std::span<const Operand> operands) {
   Emitter e("typing", true);
   Values values;
   for (const Operand& operand : operands)
-    values.push_back(operand.is_number() ? add_number(e, operand.number) : empty(e, {e.b.index(2)}, operand.array.dtype));
+    values.push_back(operand.is_number() ? add_number(e, operand.number)
+                                         : empty(e, {e.b.index(2)}, operand.array.dtype));
   const DType dtype = result_type({emit(e, operation, values, {0})});
   return known[key] = {dtype, any_op(e.b.function().body(), [](const Op* op) { return op->has(ir::kFails); })};
 }

@@ -16,7 +16,8 @@ struct Operation {
 // A ufunc of the front end, where, astype, round or conjugate; or sum, prod, min, max, any, all, mean, var, argmin or
 // argmax.
 int code_of(std::string_view name);
-bool needs_elements(int reduction);  // It has no result for none.
+bool needs_elements(int reduction);     // It has no result for none.
+bool takes_own_results(int reduction);  // Of parts, to give that of the whole.
 bool gives_positions(int reduction);
 
 struct Number {

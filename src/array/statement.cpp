@@ -125,6 +125,49 @@ Array define(Operation operation, std::span<Operand> operands, std::span<const i
   return result;
 }
 
+// Where a result's terms lie in short runs far apart, memory is read in order by first reducing only the outer axes,
+// which are returned. Zero if that does not pay.
+uint32_t outer_axes(const Array& array, uint32_t axes) {
+  constexpr int64_t kShortRun = 512;
+  constexpr int64_t kFewestRuns = 8;
+  int64_t nearest_kept = INT64_MAX;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    if ((axes >> axis & 1) == 0 && array.shape[axis] > 1 && array.strides[axis] != 0)
+      nearest_kept = std::min(nearest_kept, std::abs(array.strides[axis]));
+  }
+  uint32_t outer = 0;
+  int64_t run = 1;
+  int64_t runs = 1;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    if ((axes >> axis & 1) == 0) continue;
+    const bool is_outer = std::abs(array.strides[axis]) > nearest_kept;
+    outer |= is_outer ? 1U << axis : 0;
+    (is_outer ? runs : run) *= array.shape[axis];
+  }
+  return nearest_kept < INT64_MAX && run > 1 && run < kShortRun && runs >= kFewestRuns ? outer : 0;
+}
+
+// Reduces the operand along some of the axes, if the whole is then quicker.
+void reduce_in_part(Operation operation, std::span<Operand> operands, uint32_t axes) {
+  Array& array = operands[0].array;
+  if (!takes_own_results(operation.code) || array.size() < std::max<int64_t>(fewest_fused, 1) || is_half(array.dtype)) return;
+  // What a broadcast repeats is reduced once.
+  Array whole = array;
+  uint32_t moving = axes;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    if (array.strides[axis] != 0 && array.shape[axis] > 1) continue;
+    array.shape[axis] = 1;
+    moving &= ~(1U << axis);
+  }
+  const uint32_t first = array.size() < whole.size() ? moving : outer_axes(array, axes);
+  if (first != 0) {
+    array = define(operation, operands, array.extents(), first, array.device());
+    evaluate_new(array.buffer);
+  }
+  for (int axis = 0; axis < array.rank; ++axis) whole.shape[axis] = (first >> axis & 1) != 0 ? 1 : whole.shape[axis];
+  array = broadcast(array, whole.extents());
+}
+
 }  // namespace
 
 std::optional<std::array<int, TY_MAX_RANK>> axes_within(const Array& operand) {
@@ -135,7 +178,8 @@ std::optional<std::array<int, TY_MAX_RANK>> axes_within(const Array& operand) {
   for (int axis = 0; axis < source.rank(); ++axis) {
     axes[axis] = -1;
     if (source.reduces(axis)) continue;
-    axes[axis] = static_cast<int>(std::ranges::find(operand.steps(), source.result.strides[axis]) - operand.steps().begin());
+    axes[axis] =
+        static_cast<int>(std::ranges::find(operand.steps(), source.result.strides[axis]) - operand.steps().begin());
     if (axes[axis] == operand.rank || operand.shape[axes[axis]] != source.result.shape[axis]) return std::nullopt;
     --unmatched;
   }
@@ -156,9 +200,10 @@ Array reduce(Operation operation, std::span<Operand> operands, uint32_t axes, bo
   const Array& array = operands[0].array;
   for (int axis = 0; axis < array.rank; ++axis) {
     if ((axes >> axis & 1) == 0 || array.shape[axis] > 0 || !needs_elements(operation.code)) continue;
-    throw UserError(ErrorKind::ValueError,
-                    fmt::format("an array of shape {} has no extreme along an empty axis", shape_text(array.extents())));
+    throw UserError(ErrorKind::ValueError, fmt::format("an array of shape {} has no extreme along an empty axis",
+                                                       shape_text(array.extents())));
   }
+  reduce_in_part(operation, operands, axes);
   Array result = define(operation, operands, array.extents(), axes, array.device());
   if (keepdims) return result;
   result.rank = 0;
@@ -168,6 +213,30 @@ Array reduce(Operation operation, std::span<Operand> operands, uint32_t axes, bo
     result.strides[result.rank++] = result.strides[axis];
   }
   return result;
+}
+
+Array concatenate(std::span<const Array> parts, int axis) {
+  static const int astype = code_of("astype");
+  Array joined = parts[0];
+  for (const Array& part : parts.subspan(1)) {
+    const int64_t before = std::exchange(joined.shape[axis], part.rank == joined.rank ? part.shape[axis] : 0);
+    if (!std::ranges::equal(joined.extents(), part.extents())) {
+      throw UserError(ErrorKind::ValueError,
+                      fmt::format("shapes {} and {} may differ only along axis {}", shape_text(parts[0].extents()),
+                                  shape_text(part.extents()), axis));
+    }
+    joined.shape[axis] += before;
+    joined.dtype = frontend::promote(joined.dtype, part.dtype);
+  }
+  joined = uninitialised(joined.dtype, joined.extents(), joined.device());
+  Array place = joined;
+  for (const Array& part : parts) {
+    Operand operand{part};
+    place.shape[axis] = part.shape[axis];
+    assign(place, {astype, joined.dtype}, {&operand, 1});
+    place.offset += part.shape[axis] * place.strides[axis];
+  }
+  return joined;
 }
 
 void assign(const Array& target, Operation operation, std::span<Operand> operands) {

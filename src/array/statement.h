@@ -31,6 +31,8 @@ Array apply(Operation operation, std::span<Operand> operands);
 Array filled(const Number& number, DType dtype, std::span<const int64_t> shape, int device);
 // Any operands after the first are numbers.
 Array reduce(Operation operation, std::span<Operand> operands, uint32_t axes, bool keepdims);
+// Each part is computed straight into its place, so their number selects no kernel.
+Array concatenate(std::span<const Array> parts, int axis);
 // With astype's conversions if the operation is astype, and otherwise with those of `+=`.
 void assign(const Array& target, Operation operation, std::span<Operand> operands);
 

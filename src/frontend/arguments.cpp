@@ -46,7 +46,8 @@ Ops classify_all(Emitter& e, Ops shape, int param, bool take_whole) {
 Ops extents_of(Emitter& e, int param, int rank) {
   e.check_rank(rank);
   Ops shape;
-  for (int axis = 0; axis < rank; ++axis) shape.push_back(e.b.make(Kind::Size, kIndex, {}, {.param = param, .axis = axis}));
+  for (int axis = 0; axis < rank; ++axis)
+    shape.push_back(e.b.make(Kind::Size, kIndex, {}, {.param = param, .axis = axis}));
   return classify_all(e, shape, param, true);
 }
 
@@ -179,7 +180,9 @@ Value add_argument(Emitter& e, const ir::Argument& argument) {
   const int param = append(e, argument);
   // A captured array is first met anywhere.
   const ir::Builder::Outside outside(b, 1);
-  if (argument.is_array) return array_argument(e, argument, param, extents_of(e, param, static_cast<int>(argument.shape.size())), Strides::Dense);
+  if (argument.is_array)
+    return array_argument(e, argument, param, extents_of(e, param, static_cast<int>(argument.shape.size())),
+                          Strides::Dense);
   Op* number = b.make(Kind::Scalar, ir::value_type(argument.dtype), {}, {.param = param});
   if (argument.dtype == DType::Index) number = classify(b, number, false);
   return {.dtype = argument.dtype, .weak = argument.weak, .scalar = widen(b, number, argument.dtype)};

@@ -118,7 +118,9 @@ void pick_by_mask(Emitter& e, Selection& selection, Value flags, int& axis, int&
     Message mismatch("boolean index did not match indexed array along axis ");
     mismatch << user_axis + k << "; size of axis is " << covered << " but size of corresponding boolean axis is "
              << extent;
-    same_extent(e, extent, covered, mismatch, ErrorKind::IndexError);
+    // NumPy lets an axis of length zero mask any other.
+    if (e.known(e.b.eq(extent, covered)) || !e.known(e.b.eq(extent, e.b.index(0))))
+      same_extent(e, extent, covered, mismatch, ErrorKind::IndexError);
   }
   for (const Value& coordinate : mask_of(e, flags).coordinates)
     selection.pickers.push_back({coordinate, axis++, adds_axis ? user_axis : user_axis++, true});

@@ -231,8 +231,8 @@ struct Remarks;
 // What all the stages of one compilation share.
 struct Context {
   std::string name;
-  std::vector<Argument> arguments;  // Their values steer specialisation; guards record what was relied on.
-  bool reorder = true;              // Whether floating-point arithmetic may be reordered and fused.
+  std::vector<Argument> arguments;     // Their values steer specialisation; guards record what was relied on.
+  bool reorder = true;                 // Whether floating-point arithmetic may be reordered and fused.
   bool rounds_each_operation = false;  // As if each stored its result. Reductions may still be reordered.
   std::deque<Source> sources;
   std::vector<ScheduleStep> schedule;

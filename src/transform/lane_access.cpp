@@ -199,6 +199,10 @@ Op* LaneAccess::reversed(Op* vector) const {
 Op* LaneAccess::load_block(Op* array, Op* offset, Op* mask) const {
   Ops operands{array, offset};
   if (mask) operands.push_back(mask);
+  // The hardware's prefetcher does not follow masked loads, which are all that short rows have.
+  constexpr int64_t kBytesAhead = 2048;
+  if (mask && offset->type.lanes == 1 && array->is(Kind::Param) && !target_.is_device())
+    b.make(Kind::Prefetch, {}, {array, b.add(offset, kBytesAhead / bytes_of(array->dtype()))}, {.count = 1});
   return b.make(Kind::LoadLanes, value_type(array->dtype(), lanes_), operands,
                 {.flags = mask ? 0 : alignment_of(array, offset)});
 }

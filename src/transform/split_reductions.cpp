@@ -173,7 +173,8 @@ class ReductionSplitter : public Rewriter {
     const Step step = [&](const Op* reduction, const Ops& indices, Op* band, Op* fresh,
                           const std::function<void()>& run) {
       copy_result(nest, indices, {reductions[0]}, false, [&](const Op*, Op* result) {
-        reduce(pass.partials, reduction, b.add(b.mul(band, pitch), result), height_of(band), fresh, run);
+        reduce(pass.partials, reduction, b.add(b.mul(band, pitch), result), terms_in(reduction, height_of(band)), fresh,
+               run);
       });
     };
     const auto run_band = [&](const Ops& indices, Op* band) {
@@ -215,9 +216,19 @@ class ReductionSplitter : public Rewriter {
     for (const Op* reduction : reductions) totals_[reduction] = totals;
   }
 
+  Op* terms_in(const Op* reduction, Op* rows) {
+    const Ops& body = reduction->body().ops;
+    const auto inner = std::ranges::find_if(body, is_parallel_loop);
+    // Only a dependent reduction counts its terms, and its loops are a nest with extents from outside.
+    if (inner == body.end()) return rows;
+    for (Op* extent : Nest(*inner).extents())
+      rows = inside(extent, reduction->body()) ? rows : b.mul(rows, map(extent));
+    return rows;
+  }
+
   void reduce_in_turn(PartialResults& partials, Op* entry, const std::function<Op*(Op*)>& row, Op* length) {
     for (const Op* reduction : partials.loops()) {
-      reduce(partials, reduction, entry, length, b.boolean(true),
+      reduce(partials, reduction, entry, terms_in(reduction, length), b.boolean(true),
              [&] { b.loop(length, Mode::Array, [&](Op* n) { inline_block(reduction->body(), {row(n)}); }); });
     }
   }

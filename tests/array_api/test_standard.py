@@ -16,7 +16,9 @@ SPECIAL = np.array([0.0, -0.0, 0.5, -2.5, np.inf, -np.inf, np.nan, 1, -1], np.fl
 COMPLEX = (REALS + 1j * REALS[::-1]).astype(np.complex64)
 SQUARE = normal(2, 5, 5, dtype=np.float64) + 4 * np.eye(5)
 TALL = normal(2, 7, 4, dtype=np.float64)
-ELEMENTWISE = sorted(set(dir(strict._elementwise_functions)) & set(dir(xp._elementwise)) & set(strict.__all__) - {"clip"})
+ELEMENTWISE = sorted(
+    set(dir(strict._elementwise_functions)) & set(dir(xp._elementwise)) & set(strict.__all__) - {"clip"}
+)
 
 
 def agree(device, function, *arrays):
@@ -45,9 +47,11 @@ def test_every_name_and_parameter_of_the_standard():
 def test_elementwise(device, name):
     arity = len(inspect.signature(getattr(strict, name)).parameters)
     floats = SPECIAL[[0, 2, 3, 7]] if name == "floor_divide" else SPECIAL
-    samples = [(floats[:, None], np.zeros(1) if "shift" in name else floats), (WHOLE, WHOLE[0]), (FLAGS, FLAGS[::-1]), (COMPLEX, COMPLEX[1])]
+    samples = [(floats[:, None], floats), (WHOLE, WHOLE[0]), (FLAGS, FLAGS[::-1]), (COMPLEX, COMPLEX[1])]
     accepted = 0
-    for sample in samples[: 4 if device == "cpu" else 2 + name.startswith("logical")]:
+    for sample in (
+        [samples[1]] if "shift" in name else samples[: 4 if device == "cpu" else 2 + name.startswith("logical")]
+    ):
         try:
             agree(device, lambda m, *x: getattr(m, name)(*x), *sample[:arity])
             accepted += 1
@@ -70,15 +74,31 @@ def in_place(m, x, y):
 
 
 CASES = {
-    "operators": (lambda m, a, b: (a + b, 2 - a, a / 3, -a, abs(b), a**2, 2.0**b, a % b, a <= b, a @ b.T), REALS, REALS[::-1]),
+    "operators": (
+        lambda m, a, b: (a + b, 2 - a, a / 3, -a, abs(b), a**2, 2.0**b, a % b, a <= b, a @ b.T),
+        REALS,
+        REALS[::-1],
+    ),
     "bit operators": (lambda m, a: (a & 3, 1 << a, a >> 1, ~a, a ^ a[0, :], a // 2, a**a, a == 4), WHOLE),
-    "promotion": (lambda m, a, b, z: (a * m.astype(a, m.uint8), b * 1j, z + m.astype(b, m.float64)[0]), WHOLE, SPECIAL, COMPLEX),
+    "promotion": (
+        lambda m, a, b, z: (a * m.astype(a, m.uint8), b * 1j, z + m.astype(b, m.float64)[0]),
+        WHOLE,
+        SPECIAL,
+        COMPLEX,
+    ),
     "in place": (in_place, WHOLE, WHOLE[::-1]),
     "basic index": (lambda m, a: (a[1, -2], a[..., None, ::-3], a[:0, :], a[-1, 2:9], a.mT), REALS),
     "index arrays": (lambda m, a, i: (a[i % 3, i], a[a > 0], a[1, i[0, :]]), REALS, WHOLE.astype(np.int64)),
     "assignment": (lambda m, a, b: assign(m, assign(m, a, (0, slice(None)), b[2, :]), a < 0, 7), REALS, REALS),
-    "clip": (lambda m, a, b: (m.clip(a, -1, 0.5), m.clip(b, b[0, :], 99999), m.clip(a), m.where(a > 0, a, 0)), REALS, WHOLE),
-    "like": (lambda m, a: (m.zeros_like(a), m.ones_like(a, dtype=m.bool), m.full_like(a, 3), m.tril(a, k=2), m.triu(a)), WHOLE),
+    "clip": (
+        lambda m, a, b: (m.clip(a, -1, 0.5), m.clip(b, b[0, :], 99999), m.clip(a), m.where(a > 0, a, 0)),
+        REALS,
+        WHOLE,
+    ),
+    "like": (
+        lambda m, a: (m.zeros_like(a), m.ones_like(a, dtype=m.bool), m.full_like(a, 3), m.tril(a, k=2), m.triu(a)),
+        WHOLE,
+    ),
     "ranges": (
         lambda m, a: (
             m.arange(2, 30, 3, device=a.device),
@@ -104,11 +124,21 @@ CASES = {
         REALS,
     ),
     "joining": (
-        lambda m, a: (m.concat((a, a[:, :2]), axis=1), m.concat([a, a], axis=None), m.stack((a, -a), axis=-1), m.roll(a, 7)),
+        lambda m, a: (
+            m.concat((a, a[:, :2]), axis=1),
+            m.concat([a, a], axis=None),
+            m.stack((a, -a), axis=-1),
+            m.roll(a, 7),
+        ),
         WHOLE,
     ),
     "repeating": (
-        lambda m, a: (m.tile(a, (2, 1, 3)), m.repeat(a, 2), m.repeat(a, a[:, 0], axis=0), m.roll(a, (1, -3), axis=(0, 1))),
+        lambda m, a: (
+            m.tile(a, (2, 1, 3)),
+            m.repeat(a, 2),
+            m.repeat(a, a[:, 0], axis=0),
+            m.roll(a, (1, -3), axis=(0, 1)),
+        ),
         WHOLE,
     ),
     "reductions": (
@@ -121,7 +151,11 @@ CASES = {
         WHOLE,
     ),
     "running": (
-        lambda m, a: (m.cumulative_sum(a, axis=1, include_initial=True), m.cumulative_prod(a[:, 0]), m.diff(a, n=2, append=a)),
+        lambda m, a: (
+            m.cumulative_sum(a, axis=1, include_initial=True),
+            m.cumulative_prod(a[:, 0]),
+            m.diff(a, n=2, append=a),
+        ),
         WHOLE,
     ),
     "sorting": (
@@ -137,22 +171,37 @@ CASES = {
         WHOLE.astype(np.int64),
     ),
     "sets": (lambda m, a: m.unique_all(a), WHOLE),
+    "complex sets": (lambda m, z: m.unique_inverse(m.round(z)), COMPLEX),
+    "empty mask": (lambda m, a: a[a[:0, 0] > 0], REALS),
     "sets with NaN": (lambda m, a: m.unique_counts(m.concat((a, a))), SPECIAL[1:]),
     "products": (
-        lambda m, a, z: (m.tensordot(a, a, axes=((0, 2), (0, 1))), m.vecdot(z, z[0, :]), m.linalg.outer(z[0, :], z[:, 0])),
+        lambda m, a, z: (
+            m.tensordot(a, a, axes=((0, 2), (0, 1))),
+            m.vecdot(z, z[0, :]),
+            m.linalg.outer(z[0, :], z[:, 0]),
+        ),
         SQUARE,
         COMPLEX,
     ),
     "solving": (
         lambda m, a: (
             *(m.linalg.inv(a), m.linalg.det(a), m.linalg.solve(a, a[0, 0, :]), m.linalg.matrix_power(a, -3)),
-            *(m.linalg.cholesky(a @ a.mT, upper=True), m.linalg.trace(a, offset=1), m.linalg.cross(a[..., :3], a[..., 2:])),
+            *(
+                m.linalg.cholesky(a @ a.mT, upper=True),
+                m.linalg.trace(a, offset=1),
+                m.linalg.cross(a[..., :3], a[..., 2:]),
+            ),
         ),
         SQUARE,
     ),
     "slogdet": (lambda m, a: m.linalg.slogdet(a), SQUARE),
     "spectra": (
-        lambda m, a: (m.linalg.svdvals(a), m.linalg.pinv(a.mT), m.linalg.matrix_rank(a @ a.mT), m.linalg.eigvalsh(a.mT @ a)),
+        lambda m, a: (
+            m.linalg.svdvals(a),
+            m.linalg.pinv(a.mT),
+            m.linalg.matrix_rank(a @ a.mT),
+            m.linalg.eigvalsh(a.mT @ a),
+        ),
         TALL,
     ),
     "norms": (

@@ -6,6 +6,7 @@ import pytest
 import tilery as ty
 
 SHAPES = [((70_001,), None), ((301, 233), None), ((1201, 101), 0), ((3, 1401, 50), 1), ((40, 5003), 1)]
+SEVERAL_AXES = [((130, 5, 9, 34), (0, 2)), ((3, 290, 4, 19, 20), (1, 3)), ((18, 19, 20, 21), (0, 1, 3))]
 
 
 def normal(shape, dtype=np.float32):
@@ -88,3 +89,9 @@ def test_what_shares_a_pass(function, axis):
     x = np.empty((100_000, 100), np.float32)
     assert "shares one pass over memory" in str(ty.kernel(function).explain(x, axis))
     assert "shares one pass over memory" not in str(ty.kernel(function, reorder=False).explain(x, axis))
+
+
+@pytest.mark.parametrize(("shape", "axes"), SEVERAL_AXES)
+@pytest.mark.parametrize("function", [variance, log_sum_exp])
+def test_axes_that_are_not_neighbours(backend, function, shape, axes):
+    backend.agrees(function, normal(shape) + 3, axes)

@@ -21,7 +21,9 @@ class OnHost:
         is_tensor = self._torch is not None and isinstance(thing, self._torch.Tensor)
         is_ours = isinstance(thing, _core.DeviceArray)
         if (is_ours and thing.device != "cpu") or (is_tensor and not thing.is_cpu):
-            raise ValueError("the interpreter runs on the CPU, and an array is on a device. Move the arrays to the CPU.")
+            raise ValueError(
+                "the interpreter runs on the CPU, and an array is on a device. Move the arrays to the CPU."
+            )
         if is_ours:
             view = _core.to_numpy(thing)
             self._ours[id(view)] = thing

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tilery import _core, _device
 from tilery._trace.containers import Containers
 from tilery._trace.library import Bound
@@ -94,7 +92,13 @@ def _mapping(kind: type | None, keys: tuple[Any, ...], values: tuple[Any, ...]) 
 
 
 def _rows(weak: bool, column: Any) -> list[Any]:
-    return _device.to_device(column, "cpu").tolist() if weak and isinstance(column, _core.DeviceArray) else column.tolist() if weak else list(column)
+    return (
+        _device.to_device(column, "cpu").tolist()
+        if weak and isinstance(column, _core.DeviceArray)
+        else column.tolist()
+        if weak
+        else list(column)
+    )
 
 
 def _list_of_rows(model: Any, weak: list[bool], columns: tuple[Any, ...]) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tilery import _core
-from tilery._device import CPU, moved, number_of
+from tilery._device import moved, number_of
 from tilery.array._support import Array, DType, Number, Shape, checked, compiled, dtype_or
 
 _DLPACK_CUDA = 2
@@ -18,7 +18,9 @@ def astype(x: Array, dtype: DType, /, *, copy: bool = True, device: str | None =
     return there if there.dtype == dtype and (not copy or there is not x) else _core.astype(there, dtype)
 
 
-def _adapted(shared: Array, dtype: DType | None, device: str | None, copy: bool | None, error: type[Exception]) -> Array:
+def _adapted(
+    shared: Array, dtype: DType | None, device: str | None, copy: bool | None, error: type[Exception]
+) -> Array:
     result = astype(shared, shared.dtype if dtype is None else dtype, copy=bool(copy), device=device)
     if copy is False and result is not shared:
         raise error("another dtype or device needs a copy. Leave out copy=False.")
@@ -116,7 +118,7 @@ def ones_like(x: Array, /, *, dtype: DType | None = None, device: str | None = N
 @functools.cache
 def _marker(device: str | None) -> Array:
     """Tells a kernel that has no other array where to run."""
-    return _core.empty((), np.int8, number_of(device) if device else CPU)
+    return _core.empty((), np.int8, number_of(device))
 
 
 _arange = compiled(lambda _, start, stop, step, dtype: np.arange(start, stop, step, dtype=dtype))
@@ -130,8 +132,19 @@ def _number(value: Any) -> Any:
     return _core.to_numpy(moved(value, "cpu")).item() if isinstance(value, Array) else value
 
 
+def _diagonal(k: int) -> int:
+    """One that is as far beyond any array, but fits a kernel's integers."""
+    return max(-(1 << 61), min(k, 1 << 61))
+
+
 def arange(
-    start: float, /, stop: float | None = None, step: float = 1, *, dtype: DType | None = None, device: str | None = None
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DType | None = None,
+    device: str | None = None,
 ) -> Array:
     bounds = [_number(each) for each in ((0, start, step) if stop is None else (start, stop, step))]
     if all(isinstance(each, int) for each in bounds) and max(map(abs, bounds)) >= 1 << 61:
@@ -162,7 +175,7 @@ def linspace(
 def eye(
     n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DType | None = None, device: str | None = None
 ) -> Array:
-    return _eye(_marker(device), n_rows, n_rows if n_cols is None else n_cols, k, dtype)
+    return _eye(_marker(device), n_rows, n_rows if n_cols is None else n_cols, _diagonal(k), dtype)
 
 
 def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
@@ -177,8 +190,8 @@ def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Arra
 
 
 def tril(x: Array, /, *, k: int = 0) -> Array:
-    return _tril(checked(x), k)
+    return _tril(checked(x), _diagonal(k))
 
 
 def triu(x: Array, /, *, k: int = 0) -> Array:
-    return _triu(checked(x), k)
+    return _triu(checked(x), _diagonal(k))

@@ -1,4 +1,4 @@
-"""Decompositions of any size for devices, which have no LAPACK. Each takes a stack of matrices with one leading axis."""
+"""Decompositions of any size for devices, which have no LAPACK. Each takes one stack of matrices."""
 
 from typing import Any
 
@@ -58,7 +58,10 @@ def orthogonalise_rows(rows: Any, epsilon: float) -> Any:
                         tangent = np.copysign(1, zeta) / (np.abs(zeta) + np.hypot(1, zeta))
                         cosine = 1 / np.hypot(1, tangent)
                         sine = cosine * tangent * gamma / np.abs(gamma)
-                        turned[b, i], turned[b, j] = cosine * first - np.conj(sine) * second, sine * first + cosine * second
+                        turned[b, i], turned[b, j] = (
+                            cosine * first - np.conj(sine) * second,
+                            sine * first + cosine * second,
+                        )
                         upper, lower = turns[b, i].copy(), turns[b, j].copy()
                         turns[b, i], turns[b, j] = cosine * upper - np.conj(sine) * lower, sine * upper + cosine * lower
                         rotations[0] += 1

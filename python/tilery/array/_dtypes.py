@@ -27,7 +27,7 @@ def _dtype_of(thing: Any) -> Any:
 
 
 def finfo(type: DType | Array, /) -> FloatInfo:
-    found = ml_dtypes.finfo(_dtype_of(type))  # It knows NumPy's types too.
+    found = ml_dtypes.finfo(_dtype_of(type))  # type: ignore[no-untyped-call]  # It knows NumPy's types too.
     return FloatInfo(found.bits, *map(float, (found.eps, found.max, found.min, found.smallest_normal)), found.dtype)  # type: ignore[call-arg]
 
 
@@ -41,7 +41,9 @@ def can_cast(from_: DType | Array, to: DType, /) -> bool:
 
 def isdtype(dtype: DType, kind: Any) -> bool:
     if dtype == ml_dtypes.bfloat16:
-        return any(each in (dtype, "real floating", "numeric") for each in (kind if isinstance(kind, tuple) else (kind,)))
+        return any(
+            each in (dtype, "real floating", "numeric") for each in (kind if isinstance(kind, tuple) else (kind,))
+        )
     return np.isdtype(dtype, kind)
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tilery import _core
-from tilery.array._dtypes import result_type
-from tilery.array._support import Array, Axes, checked, compiled, viewed
 from tilery._device import number_of
+from tilery.array._support import Array, Axes, checked, compiled, viewed
 
 
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -69,23 +68,7 @@ def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
-    if not arrays:
-        raise ValueError("need at least one array to concatenate")
-    if axis is None:
-        return concat([reshape(x, (-1,)) for x in arrays])
-    shape = list(checked(arrays[0]).shape)
-    axis = normalize_axis_index(axis, len(shape))
-    for x in arrays[1:]:
-        own = list(checked(x).shape)
-        if len(own) != len(shape) or own[:axis] != shape[:axis] or own[axis + 1 :] != shape[axis + 1 :]:
-            raise ValueError(f"shapes {arrays[0].shape} and {x.shape} may differ only along axis {axis}")
-        shape[axis] += own[axis]
-    # Each part is computed straight into its place, and their number selects no kernel.
-    joined, start = _core.empty(shape, result_type(*arrays), number_of(arrays[0].device)), 0
-    before = (slice(None),) * axis
-    for x in arrays:
-        joined[(*before, slice(start, start := start + x.shape[axis]))] = x
-    return joined
+    return _core.concatenate(arrays, axis) if axis is not None else concat([reshape(x, (-1,)) for x in arrays])
 
 
 def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
@@ -98,7 +81,9 @@ def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Arr
     if axis is None:
         return reshape(roll(reshape(x, (-1,)), shift, axis=0), x.shape)
     rolled = x
-    for distance, given in np.broadcast(shift, axis):
+    for distance, given in (
+        [(shift, axis)] if isinstance(shift, int) and isinstance(axis, int) else np.broadcast(shift, axis)
+    ):
         along = normalize_axis_index(given, x.ndim)
         before, cut = (slice(None),) * along, -int(distance) % (x.shape[along] or 1)
         rolled = concat([rolled[(*before, part)] for part in (slice(cut, None), slice(cut))], axis=along)

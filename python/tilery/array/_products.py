@@ -1,6 +1,7 @@
 """Products of vectors, matrices and tensors."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def matmul(x1: Array, x2: Array, /) -> Array:
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
     given = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    sides = []
+    sides: list[Any] = []
     for x, summed in zip((x1, x2), given, strict=True):
         summed = np.lib.array_utils.normalize_axis_tuple(summed, x.ndim)
         kept = [axis for axis in range(x.ndim) if axis not in summed]

@@ -78,19 +78,27 @@ def _cumulative(is_sum: bool, x: Array, axis: int | None, dtype: DType | None, i
     totals = _running(np.cumsum if is_sum else np.cumprod, x, axis or 0, dtype)
     if not include_initial:
         return totals
-    first = (sum if is_sum else prod)(totals[(*[slice(None)] * ((axis or 0) % totals.ndim), slice(0))], axis=axis, dtype=totals.dtype, keepdims=True)
+    first = (sum if is_sum else prod)(
+        totals[(*[slice(None)] * ((axis or 0) % totals.ndim), slice(0))], axis=axis, dtype=totals.dtype, keepdims=True
+    )
     return concat((first, totals), axis=axis or 0)
 
 
-def cumulative_sum(x: Array, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False) -> Array:
+def cumulative_sum(
+    x: Array, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False
+) -> Array:
     return _cumulative(True, x, axis, dtype, include_initial)
 
 
-def cumulative_prod(x: Array, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False) -> Array:
+def cumulative_prod(
+    x: Array, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False
+) -> Array:
     return _cumulative(False, x, axis, dtype, include_initial)
 
 
-def diff(x: Array, /, *, axis: int = -1, n: int = 1, prepend: Array | None = None, append: Array | None = None) -> Array:
+def diff(
+    x: Array, /, *, axis: int = -1, n: int = 1, prepend: Array | None = None, append: Array | None = None
+) -> Array:
     if n < 0:
         raise ValueError(f"the order must not be negative, but is {n}")
     before = (slice(None),) * np.lib.array_utils.normalize_axis_index(axis, x.ndim)

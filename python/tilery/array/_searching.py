@@ -6,8 +6,12 @@ import numpy as np
 
 from tilery.array._creation import asarray
 from tilery.array._dtypes import result_type
+from tilery.array._elementwise import imag, real, signbit
 from tilery.array._manipulation import flip, reshape
+from tilery.array._reductions import any
 from tilery.array._support import Array, Number, checked, compiled, compiled_to_several
+
+_WORTH_A_LOOK = 1 << 12
 
 _take = compiled(lambda x, indices, axis: np.take(x, indices, axis))
 _take_along_axis = compiled(lambda x, indices, axis: np.take_along_axis(x, indices, axis))
@@ -51,13 +55,21 @@ def isin(x1: Array | Number, x2: Array | Number, /, *, invert: bool = False) -> 
 def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     if descending:
         return asarray(flip(sort(flip(x, axis=axis), axis=axis, stable=stable), axis=axis), copy=True)
-    return _sort(checked(x), axis, stable)
+    if checked(x).dtype.kind == "c":
+        return take_along_axis(x, argsort(x, axis=axis), axis=axis)
+    if stable and x.dtype.kind == "f" and x.size > _WORTH_A_LOOK:
+        # Only zeros can be equal and yet differ, and a stable sort takes twice as long.
+        stable = bool(any(signbit(x) & (x == 0)))
+    return _sort(x, axis, stable)
 
 
 def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     if descending:
-        return x.shape[axis] - 1 - flip(_argsort(flip(x, axis=axis), axis), axis=axis)
-    return _argsort(checked(x), axis)
+        return x.shape[axis] - 1 - flip(argsort(flip(x, axis=axis), axis=axis), axis=axis)
+    if checked(x).dtype.kind == "c":  # By real parts first.
+        order = _argsort(imag(x), axis)
+        return take_along_axis(order, _argsort(take_along_axis(real(x), order, axis=axis), axis), axis=axis)
+    return _argsort(x, axis)
 
 
 class UniqueAll(NamedTuple):

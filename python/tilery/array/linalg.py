@@ -56,16 +56,23 @@ def _matrices(x: Array, *, square: bool = False) -> Array:
 
 
 def _are_many_and_small(x: Array) -> bool:
-    return x.dtype.kind == "f" and 0 < min(x.shape[-2:]) <= max(x.shape[-2:]) <= _LARGEST_SMALL and math.prod(x.shape[:-2]) >= _MANY
+    return (
+        x.dtype.kind == "f"
+        and 0 < min(x.shape[-2:]) <= max(x.shape[-2:]) <= _LARGEST_SMALL
+        and math.prod(x.shape[:-2]) >= _MANY
+    )
 
 
 def _is_for_lapack(x: Array) -> bool:
     return x.device == "cpu" and not _are_many_and_small(x)
 
 
-def _lapack(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
-    result = function(*map(np.asarray, arrays), **options)
-    return [_core.adopted(np.asarray(part)) for part in result] if isinstance(result, tuple) else _core.adopted(np.asarray(result))
+def _lapack(function: Callable[..., Any], *arrays: Array, **options: Any) -> Array:
+    return _core.adopted(np.asarray(function(*map(np.asarray, arrays), **options)))
+
+
+def _lapack_parts(function: Callable[..., Any], x: Array, **options: Any) -> list[Array]:
+    return [_core.adopted(np.asarray(part)) for part in function(np.asarray(x), **options)]
 
 
 def _adjoint(x: Array) -> Array:
@@ -102,7 +109,7 @@ def det(x: Array, /) -> Array:
 
 def slogdet(x: Array, /) -> SlogdetResult:
     x = _matrices(x, square=True)
-    return SlogdetResult(*(_lapack(np.linalg.slogdet, x) if _is_for_lapack(x) else _slogdet(x)))
+    return SlogdetResult(*(_lapack_parts(np.linalg.slogdet, x) if _is_for_lapack(x) else _slogdet(x)))
 
 
 def inv(x: Array, /) -> Array:
@@ -120,13 +127,15 @@ def qr(x: Array, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRRe
         raise ValueError("mode must be 'reduced' or 'complete'")
     x = _matrices(x)
     if x.device == "cpu":
-        return QRResult(*_lapack(np.linalg.qr, x, mode=mode))
+        return QRResult(*_lapack_parts(np.linalg.qr, x, mode=mode))
     return QRResult(*_unstacked(x, *householder(_stacked(x), x.shape[-2] if mode == "complete" else min(x.shape[-2:]))))
 
 
 def _scale_of(x: Array) -> Array:
     """The size of each matrix's largest element, or 1."""
-    largest = xp.max(xp.abs(x), axis=(-2, -1), keepdims=True) if x.size else xp.abs(xp.sum(x, axis=(-2, -1), keepdims=True))
+    largest = (
+        xp.max(xp.abs(x), axis=(-2, -1), keepdims=True) if x.size else xp.abs(xp.sum(x, axis=(-2, -1), keepdims=True))
+    )
     return xp.where(largest > 0, largest, 1)
 
 
@@ -143,7 +152,7 @@ def _by_rotations(x: Array) -> SVDResult:
 def svd(x: Array, /, *, full_matrices: bool = True) -> SVDResult:
     x = _matrices(x)
     if _is_for_lapack(x):
-        return SVDResult(*_lapack(np.linalg.svd, x, full_matrices=full_matrices))
+        return SVDResult(*_lapack_parts(np.linalg.svd, x, full_matrices=full_matrices))
     if _are_many_and_small(x):
         return SVDResult(*_small_svd(x, bool(full_matrices)))
     if x.shape[-2] < x.shape[-1]:
@@ -165,7 +174,7 @@ def svdvals(x: Array, /) -> Array:
 def eigh(x: Array, /) -> EigResult:
     x = _matrices(x, square=True)
     if _is_for_lapack(x):
-        return EigResult(*_lapack(np.linalg.eigh, x))
+        return EigResult(*_lapack_parts(np.linalg.eigh, x))
     if _are_many_and_small(x):
         return EigResult(*_small_eigh(x))
     scale = _scale_of(xp.tril(_stacked(x)))
@@ -187,13 +196,15 @@ def eigvalsh(x: Array, /) -> Array:
 def _for_eig(x: Array) -> tuple[Array, DType]:
     x = _matrices(x, square=True)
     if x.device != "cpu":
-        raise NotImplementedError(f"eig and eigvals run only on the CPU, and this array is on {x.device}. Move it there.")
+        raise NotImplementedError(
+            f"eig and eigvals run only on the CPU, and this array is on {x.device}. Move it there."
+        )
     return x, xp.result_type(x, xp.complex64)
 
 
 def eig(x: Array, /) -> EigResult:
     x, dtype = _for_eig(x)
-    return EigResult(*(xp.astype(part, dtype, copy=False) for part in _lapack(np.linalg.eig, x)))
+    return EigResult(*(xp.astype(part, dtype, copy=False) for part in _lapack_parts(np.linalg.eig, x)))
 
 
 def eigvals(x: Array, /) -> Array:

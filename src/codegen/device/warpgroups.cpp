@@ -126,7 +126,8 @@ class WarpgroupEmitter {
     constexpr uint64_t kEightLines = 1024 / 16;
     const uint64_t fixed = kSwizzled | kEightLines << 32 | static_cast<uint64_t>(box_elements / 8) << 16;
     // In a pair, an address's high bits say whose memory it is.
-    return assembly_.wide(format("{:#x}ull + (((u32)__cvta_generic_to_shared({}) & 0x3ffff) >> 4) + ((u32){} >> 3)", fixed, scalar(array), scalar(array + 1)));
+    return assembly_.wide(format("{:#x}ull + (((u32)__cvta_generic_to_shared({}) & 0x3ffff) >> 4) + ((u32){} >> 3)",
+                                 fixed, scalar(array), scalar(array + 1)));
   }
 
   bool multiply() {

@@ -8,6 +8,41 @@ namespace {
 
 using namespace ir;
 
+constexpr int64_t kWithSpareBits = int64_t{1} << 50;
+
+// `usual` is right unless a lane `strays`. Then `rare` is given x again.
+Op* unless_any(Builder& b, Op* strays, Op* usual, Op* x, const std::function<Op*(Op*)>& rare) {
+  Op* held = b.var_holding(x);
+  Op* result = b.var_holding(usual);
+  b.begin(Kind::If, {}, {b.invert(b.make(Kind::Any, value_type(DType::Bool), {strays}))}, {.flags = kLikely});
+  b.enter(1);
+  // Through a variable, so that none of the division is hoisted out of the branch.
+  Op* again = b.load(held);
+  b.store(result, rare(x->dtype() == DType::Index ? b.assume(again, x->range) : again));
+  b.end();
+  return b.load(result);
+}
+
+// Truncates, with a divisor that is safe. CPUs divide vectors of floats but not of integers. With bits to spare,
+// rounding never reaches the next integer. Null if that does not apply.
+Op* through_floats(Builder& b, const Target& target, Op* x, Op* y, Op* safe) {
+  if (target.is_device() || x->type.lanes == 1 || y->is(Kind::Const)) return nullptr;
+  const auto lacks_bits = [&](Op* value) {
+    if (bytes_of(value->dtype()) <= 4 || (-kWithSpareBits < value->range.low && value->range.high < kWithSpareBits))
+      return b.boolean(false);
+    Op* raised = b.add(b.cast(value, DType::U64), is_signed(value->dtype()) ? kWithSpareBits : 0);
+    return b.lt(b.integer(raised->type, 2 * kWithSpareBits), raised);
+  };
+  Op* strays = b.either(lacks_bits(x), lacks_bits(y));
+  if (!is_constant(strays, 0) && target.vector_bytes < 64) return nullptr;  // Only AVX-512 converts 64-bit lanes.
+  const Builder::Outside outside(b, std::max({1, x->parent->depth, y->parent->depth}));
+  const DType real = bytes_of(x->dtype()) >= 4 ? DType::F64 : DType::F32;
+  Op* quotient = expand_cast(b, target, b.apply(Kind::Div, {b.cast(x, real), b.cast(safe, real)}), x->dtype());
+  if (is_constant(strays, 0)) return quotient;
+  return unless_any(b, b.splat(strays, x->type.lanes), quotient, x,
+                    [&](Op* again) { return b.apply(Kind::Div, {again, safe}); });
+}
+
 Op* divide_integers(Builder& b, const Target& target, bool wants_quotient, Op* x, Op* y) {
   const Type type = x->type;
   const auto number = [&](int64_t value) { return b.integer(type, value); };
@@ -24,18 +59,9 @@ Op* divide_integers(Builder& b, const Target& target, bool wants_quotient, Op* x
   Op* by_minus_one = y_may_be_negative ? b.eq(y, number(-1)) : b.boolean(false);
   Op* safe = y_may_be_negative || is_unsigned(type.dtype) ? b.select(b.either(by_zero, by_minus_one), number(1), y)
                                                           : b.max(y, number(1));
-  // CPUs divide vectors of floats but not of integers. With bits to spare, rounding never reaches the next integer.
-  const auto has_spare_bits = [](const Op* value) {
-    constexpr int64_t kLimit = int64_t{1} << 50;
-    return bytes_of(value->dtype()) <= 4 || (-kLimit < value->range.low && value->range.high < kLimit);
-  };
-  const bool through_floats =
-      !target.is_device() && type.lanes > 1 && has_spare_bits(x) && has_spare_bits(y) && !y->is(Kind::Const);
-  const DType real = bytes_of(type.dtype) >= 4 ? DType::F64 : DType::F32;
-  Op* quotient = through_floats
-                     ? expand_cast(b, target, b.apply(Kind::Div, {b.cast(x, real), b.cast(safe, real)}), type.dtype)
-                     : b.apply(Kind::Div, {x, safe});
-  Op* rest = through_floats ? b.sub(x, b.mul(quotient, safe)) : b.apply(Kind::Rem, {x, safe});
+  Op* quotient = through_floats(b, target, x, y, safe);
+  Op* rest = quotient ? b.sub(x, b.mul(quotient, safe)) : b.apply(Kind::Rem, {x, safe});
+  if (!quotient) quotient = b.apply(Kind::Div, {x, safe});
   if (x_may_be_negative || y_may_be_negative) {
     Op* signs_differ = y_may_be_negative ? b.both(b.ne(rest, number(0)), b.lt(b.apply(Kind::Xor, {rest, y}), number(0)))
                                          : b.lt(rest, number(0));
@@ -52,15 +78,7 @@ Op* wrap_or_divide(Builder& b, const Target& target, Op* x, Op* y) {
   Op* zero = b.integer(x->type, 0);
   Op* wrapped = b.select(b.lt(x, zero), b.add(x, y), b.select(b.lt(x, y), x, b.sub(x, y)));
   Op* strays = b.either(b.lt(wrapped, zero), b.le(y, wrapped));
-  Op* held = b.var_holding(x);
-  Op* rest = b.var_holding(wrapped);
-  b.begin(Kind::If, {}, {b.invert(b.make(Kind::Any, value_type(DType::Bool), {strays}))}, {.flags = kLikely});
-  b.enter(1);
-  // Through a variable, so that none of the division is hoisted out of the branch.
-  Op* again = b.load(held);
-  b.store(rest, divide_integers(b, target, false, x->dtype() == DType::Index ? b.assume(again, x->range) : again, y));
-  b.end();
-  return b.load(rest);
+  return unless_any(b, strays, wrapped, x, [&](Op* again) { return divide_integers(b, target, false, again, y); });
 }
 
 // The remainder is exact, so the quotient is derived from it, and then moved to the nearest whole number.

@@ -142,11 +142,16 @@ class Functions : FloatCode {
     return b.select(b.eq(root, root), with_sign(root, x), x);
   }
 
-  // The logarithm's error grows with the result's exponent, so this serves only operands of a narrower type.
+  // Of float32. The logarithm's error grows with the result's exponent, so that part is in float64, to 34 bits.
   Op* pow(Op* x, Op* y) {
     Op* size = abs(x);
     Op* is_one = b.either(b.eq(y, real(0)), b.eq(size, real(1)));
-    Op* power = exp(b.select(is_one, real(0), b.mul(y, log(size))));
+    Functions wide(b, target_, value_type(DType::F64, type_.lanes));
+    wide.format_.log = wide.format_.log.first(5);
+    wide.format_.exp = wide.format_.exp.first(8);
+    wide.has_subnormals_ = false;
+    Op* exponent = b.mul(b.cast(y, DType::F64), wide.log(b.cast(size, DType::F64)));
+    Op* power = b.select(is_one, real(1), b.cast(wide.exp(exponent), DType::F32));
     const auto is_whole = [&](Op* number) { return b.eq(b.apply(Kind::Rint, {number}), number); };
     Op* is_odd = b.both(is_whole(y), b.invert(is_whole(b.mul(y, real(0.5)))));
     Op* is_undefined = b.both(b.invert(is_whole(y)), b.both(b.lt(x, real(0)), b.lt(size, real(INFINITY))));
@@ -163,7 +168,7 @@ class Functions : FloatCode {
   // f).
   Logarithm logarithm(Op* x) {
     const double unit = std::ldexp(1, fraction_bits());
-    Op* is_subnormal = b.lt(x, real(std::ldexp(1, 1 - format_.bias)));
+    Op* is_subnormal = has_subnormals_ ? b.lt(x, real(std::ldexp(1, 1 - format_.bias))) : b.boolean(false);
     Op* normal = b.select(is_subnormal, b.mul(x, real(unit)), x);
     Op* least = bits(real(std::numbers::sqrt2 / 2));
     Op* shifted = b.add(bits(normal), b.sub(bits(real(1)), least));
@@ -185,7 +190,8 @@ class Functions : FloatCode {
   }
 
   const Target& target_;
-  const Format& format_;
+  Format format_;
+  bool has_subnormals_ = true;
 };
 
 }  // namespace
@@ -209,8 +215,7 @@ Op* expand_exponential(Builder& b, const Target& target, Kind kind, const Ops& o
     default: break;
   }
   expect(kind == Kind::Pow && x->dtype() == DType::F32, "a function has no inline form");
-  Functions wide(b, target, value_type(DType::F64, x->type.lanes));
-  return b.cast(wide.pow(b.cast(x, DType::F64), b.cast(operands[1], DType::F64)), DType::F32);
+  return functions.pow(x, operands[1]);
 }
 
 }  // namespace tilery::transform

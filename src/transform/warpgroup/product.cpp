@@ -78,7 +78,8 @@ class TiledProduct {
     const auto waves = [&](int rows) { return b.ceil_div(tiles(columns_, rows), target_.cores * kRows / rows); };
     Op* pays = b.both(b.lt(b.index(1), waves(kRows)), b.le(b.mul(waves(2 * kRows), 32), b.mul(waves(kRows), 33)));
     return choose_whether(b, product_.contract(), "paired_groups", in_turn_ && holds(b, pays),
-                          "it pays for tiles that are taken in turn, unless more multiprocessors would idle", Rounding::Same);
+                          "it pays for tiles that are taken in turn, unless more multiprocessors would idle",
+                          Rounding::Same);
   }
 
   // A narrow tile reads more for each product, but leaves less of the last wave idle.
