@@ -38,12 +38,23 @@ Value floor_divide(const Use& u) {
                quotient);
 }
 
-// For a complex number whose real part is not finite, the standard follows exp where NumPy gives NaN.
+// For a complex number that is zero or whose real part is not finite, the standard follows exp, unlike NumPy.
 Value expm1(const Use& u) {
   Value usual = ufunc(u.e, u.name, u.x);
   if (!is_complex(usual.dtype)) return usual;
   const Value by_exp = ufunc(u.e, "subtract", {ufunc(u.e, "exp", u.x), python_number(u.e.b.index(1))});
-  return where(u.e, ufunc(u.e, "isfinite", {real_of(u.e, u.x[0])}), usual, by_exp);
+  const Value is_finite = ufunc(u.e, "isfinite", {real_of(u.e, u.x[0])});
+  return where(u.e, ufunc(u.e, "logical_and", {is_finite, u.x[0]}), usual, by_exp);
+}
+
+// Where a complex number's real part is infinite, the standard gives the result's zero the sign of the imaginary part.
+Value tanh(const Use& u) {
+  Value usual = ufunc(u.e, u.name, u.x);
+  if (!is_complex(usual.dtype)) return usual;
+  const Value part = imaginary_of(u.e, usual);
+  const Value signed_part = ufunc(u.e, "copysign", {part, imaginary_of(u.e, u.x[0])});
+  const Value is_infinite = ufunc(u.e, "isinf", {real_of(u.e, u.x[0])});
+  return join_parts(u.e, real_of(u.e, usual), where(u.e, is_infinite, signed_part, part));
 }
 
 Value reduction(const Use& u) { return reduce(u.e, u.name, u.x[0], u.over, u.dtype); }
@@ -58,6 +69,7 @@ const std::vector<Definition>& definitions() {
         {"conjugate", [](const Use& u) { return conjugate(u.e, u.x[0]); }},
         {"floor_divide", floor_divide},
         {"expm1", expm1},
+        {"tanh", tanh},
         {"mean", [](const Use& u) { return mean(u.e, u.x[0], u.over, {}); }},
         {"var", [](const Use& u) { return variance(u.e, u.x[0], u.over, {}, u.x[1]); }},
         {"argmin", position},

@@ -171,10 +171,13 @@ class Vectoriser : public Rewriter {
   // Scalar iterations are less code than masks that the hardware lacks, and quicker than gathering records.
   bool can_mask(const LaneLoop& loop) const {
     if (target_.is_device() || target_.smallest_masked_bytes == 0 || ends_on_fresh_values(loop)) return false;
+    const auto is_stepped_read = [&](const Op* access, const AccessPlan& plan) {
+      return access->is(Kind::Load) && plan.last_field_used == 0 && target_.smallest_masked_bytes == 1;
+    };
     return std::ranges::all_of(loop.accesses, [&](const auto& entry) {
       const auto& [access, plan] = entry;
       return plan.indexing == Indexing::Uniform || plan.indexing == Indexing::Local ||
-             (plan.indexing != Indexing::Interleaved &&
+             ((plan.indexing != Indexing::Interleaved || is_stepped_read(access, plan)) &&
               bytes_of(array_of(access)->dtype()) >= target_.smallest_masked_bytes);
     });
   }
