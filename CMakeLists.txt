@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.26)
-project(Tilery LANGUAGES C CXX)
+project(Tilery VERSION 0.1.0 LANGUAGES C CXX)
 
+option(TILERY_PYTHON "Build the Python module" ON)
 option(TILERY_TESTS "Build the C++ tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -16,29 +17,30 @@ add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id=sha1)
 
 include(cmake/FindDependencies.cmake)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-add_library(tilery_core STATIC ${core_sources})
-target_include_directories(tilery_core PUBLIC src include)
-target_compile_options(tilery_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
-target_link_libraries(tilery_core PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} tilery_llvm PkgConfig::isl
-                                         PkgConfig::xxhash PkgConfig::sleef PkgConfig::highway nlohmann_json::nlohmann_json)
+# All that exported kernels need: no LLVM, and of shared libraries only those that an export copies.
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/support/*.cpp src/runtime/*.cpp)
+add_library(tilery_runtime STATIC ${runtime_sources})
+target_include_directories(tilery_runtime PUBLIC src include)
+target_compile_options(tilery_runtime PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
+target_link_libraries(tilery_runtime PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} PkgConfig::highway
+                                            nlohmann_json::nlohmann_json)
 
-file(GLOB binding_sources CONFIGURE_DEPENDS python/bindings/*.cpp)
-nanobind_add_module(_core STABLE_ABI NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tilery ${binding_sources})
-target_link_libraries(_core PRIVATE tilery_core)
-target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-# Exporting LLVM's symbols would mix them with those of Numba's, Triton's and JAX's copies.
-target_link_options(_core PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/python/bindings/exports.map)
-if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION tilery)
-else()
-  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tilery)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/(support|runtime|builder)/[^/]*$")
+add_library(tilery_core STATIC ${core_sources})
+target_link_libraries(tilery_core PUBLIC tilery_runtime tilery_llvm PkgConfig::isl PkgConfig::xxhash PkgConfig::sleef)
+
+if(TILERY_PYTHON)
+  include(cmake/PythonModule.cmake)
+endif()
+if(NOT SKBUILD)
+  include(cmake/CppLibrary.cmake)
 endif()
 
 if(TILERY_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   find_package(GTest REQUIRED)
-  add_executable(tilery_tests EXCLUDE_FROM_ALL ${test_sources})
+  add_executable(tilery_tests EXCLUDE_FROM_ALL ${test_sources} ${builder_sources})
   target_link_libraries(tilery_tests PRIVATE tilery_core GTest::gtest_main GTest::gmock)
   target_compile_definitions(tilery_tests PRIVATE TILERY_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 endif()

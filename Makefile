@@ -14,9 +14,11 @@ TOOLCHAIN = -DCMAKE_C_COMPILER=clang-$(LLVM) -DCMAKE_CXX_COMPILER=clang++-$(LLVM
 OPTIMISE ?= -O1
 # Options for bench/run.py, which lists them under --help.
 BENCH ?= --size listed small odd large
+# Options for tests/fuzz/fuzzer.py.
+FUZZ ?= --seconds 3600
 JOBS ?= $(shell nproc)
 
-.PHONY: build cpp-tests test run bench lint format wheel clean
+.PHONY: build cpp-tests test run fuzz bench lint format wheel clean
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -30,6 +32,9 @@ test: build/has-test build cpp-tests
 
 run: build
 	$(PYTHON) examples/demo.py
+
+fuzz: build
+	PYTHONPATH=python:tests $(PYTHON) -m fuzz.fuzzer $(FUZZ)
 
 bench: build/has-bench build
 	$(PYTHON) bench/run.py $(BENCH)

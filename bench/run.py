@@ -17,7 +17,12 @@ from bench.peers import PEERS, installed  # noqa: E402
 from bench.timing import Table  # noqa: E402
 from bench.workloads import SIZES, WORKLOADS  # noqa: E402
 
-ARRAY_PARTS = {f"array-{part}": f"bench.array_library:{part}" for part in ("reductions", "chains", "singles")}
+SHARED_PARTS = {
+    "ordinary": "bench.ordinary:ordinary",
+    "interfaces": "bench.interfaces:interfaces",
+    "training": "bench.interfaces:training",
+    **{f"array-{part}": f"bench.array_library:{part}" for part in ("reductions", "chains", "singles")},
+}
 # Each part is a function of (Options, Checker) that fills Tables. They run in this order: latencies come first, before
 # the peers have started their threads.
 PARTS = {
@@ -36,7 +41,7 @@ PARTS = {
         "programs": "bench.whole_programs:programs",
         "simulations": "bench.simulations:simulations",
         "products": "bench.products:products",
-        **ARRAY_PARTS,
+        **SHARED_PARTS,
     },
     "cuda": {
         "first-call": "bench.gpu_latency:first_calls",
@@ -46,7 +51,7 @@ PARTS = {
         "tuning": "bench.gpu:tuning",
         "simulations": "bench.simulations:simulations",
         "others": "bench.gpu_kernels:others",
-        **ARRAY_PARTS,
+        **SHARED_PARTS,
     },
 }
 DEFAULT_PARTS = ("warm-call", "throughput", "plain")
@@ -59,6 +64,9 @@ PARTS_WITHOUT_SIZES = (
     "accuracy",
     "programs",
     "others",
+    "ordinary",
+    "interfaces",
+    "training",
     "array-singles",
 )
 

@@ -16,9 +16,3 @@ llvm_map_components_to_libnames(llvm_libraries orcjit passes nativecodegen)
 add_library(tilery_llvm INTERFACE)
 target_include_directories(tilery_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tilery_llvm INTERFACE ${llvm_libraries})
-
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
-             OPTIONAL_COMPONENTS Development.SABIModule)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
-                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(nanobind CONFIG REQUIRED)

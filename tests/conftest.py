@@ -1,9 +1,12 @@
-"""The `backend` fixture, which runs one test body on every back end."""
+"""Shared fixtures. `backend` runs one test body on every back end."""
 
 import functools
 import itertools
 import os
+import subprocess
+import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 import ml_dtypes
@@ -179,3 +182,20 @@ def same_draws_in_any_order(request):
 def cpu():
     """For wide sweeps of rules that the front end settles alike for every back end."""
     return Backend("cpu")
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    """Runs Python source in a process of its own, with its own disk cache, and returns what it printed."""
+
+    def run(source, prelude="import numpy as np\nimport tilery as ty\n", **environment):
+        script = tmp_path / "script.py"
+        script.write_text(prelude + textwrap.dedent(source))
+        own = {"PYTHONPATH": str(Path(ty.__file__).parents[1]), "TILERY_CACHE_DIR": str(tmp_path / "cache")}
+        done = subprocess.run(
+            [sys.executable, script], env=os.environ | own | environment, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run

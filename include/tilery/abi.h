@@ -3,21 +3,13 @@
 #ifndef TILERY_ABI_H
 #define TILERY_ABI_H
 
-#include <stdint.h>
+#include "tilery/types.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-enum { TY_MAX_RANK = 16, TY_MAX_DETAILS = 20 };
-
-typedef enum TyStatus {
-  TY_OK = 0,
-  TY_MISMATCH = 1,      /* A guard refused the arguments; nothing was touched. Try another variant. */
-  TY_CHECK_FAILED = 2,  /* See TyCall.failure. */
-  TY_OUT_OF_MEMORY = 3, /* See TyCall.message. */
-  TY_DEVICE_ERROR = 4   /* See TyCall.message. */
-} TyStatus;
+enum { TY_MAX_DETAILS = 20, TY_STOPPED = -1 };
 
 /* An argument. `data` is the address of element zero, on whichever device runs the kernel. */
 typedef struct TyArgument {
@@ -84,7 +76,7 @@ struct TyCall {
   const TyRuntime* runtime;
   const TyArgument* arguments;
   TyResult* results;
-  const char* message;
+  const volatile int* stop; /* Long loops return TY_STOPPED once this is not zero. */
   TyFailure failure;
 };
 

@@ -143,6 +143,11 @@ void bind_array_exchange(nb::module_& module, nb::class_<Array>& type) {
     array.buffer->is_foreign = false;
     return array;
   });
+  module.def("read_only", [](Array array) {
+    array.writable = false;
+    return array;
+  });
+  module.def("is_fresh", [](Self array) { return !array.buffer->is_foreign; });
   module.def("to_numpy", to_numpy);
   module.def("from_capsule", from_capsule);
   module.def("to_capsule", to_capsule, nb::arg(), nb::arg().none(), nb::arg().none());

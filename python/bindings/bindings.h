@@ -14,6 +14,8 @@ void bind_leaves(nb::module_& module);
 void bind_device_array(nb::module_& module);
 void bind_dispatcher(nb::module_& module);
 void bind_compilation(nb::module_& module);
+void bind_exporting(nb::module_& module);
+void bind_installation(nb::module_& module);
 void bind_inspection(nb::module_& module);
 void bind_tuning(nb::module_& module);
 void bind_frontend(nb::module_& module);

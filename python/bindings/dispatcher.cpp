@@ -53,14 +53,19 @@ class Dispatcher {
     options_.tunings = &nb::cast<driver::Tunings&>(tunings);
   }
 
-  nb::object call(Objects arguments, PyObject* keywords) {
+  nb::object call(nb::handle self, Objects arguments, PyObject* keywords) {
     if (!interpreter_.is_none()) {
       return checked(PyObject_Vectorcall(interpreter_.ptr(), arguments.data(), arguments.size(), keywords));
     }
     const FrameLease lease;
     Frame& frame = *lease;
     const Objects bound = parameters_.bind(arguments, keywords, frame.bound, frame.rest);
-    frame.values.read(bound);
+    try {
+      frame.values.read(bound);
+    } catch (const UserError&) {
+      if (nb::object result = adapted(self, bound)) return result;
+      throw;
+    }
 
     const std::shared_ptr<const Variants> variants = variants_;
     size_t at = last_used_;
@@ -72,6 +77,9 @@ class Dispatcher {
         last_used_ = at;
         return result;
       }
+    }
+    if (std::ranges::any_of(frame.values.key().constants, is_foreign_array)) {
+      if (nb::object result = adapted(self, bound)) return result;
     }
     return compile_and_run(bound, frame);
   }
@@ -103,11 +111,21 @@ class Dispatcher {
  private:
   using Variants = std::vector<std::shared_ptr<const Variant>>;
 
-  nb::object trace(Objects bound, const Frame& frame) const {
-    for (PyObject* constant : frame.values.key().constants) check_constant(constant);
+  static nb::tuple packed(Objects bound) {
     nb::list values;
     for (PyObject* value : bound) values.append(nb::handle(value));
-    const nb::tuple arguments(values);
+    return nb::tuple(values);
+  }
+
+  // Python takes the calls that are more than memory to their library. Null if it cannot either.
+  static nb::object adapted(nb::handle self, Objects bound) {
+    const nb::object result = self.attr("_adapted")(packed(bound));
+    return result.is(Py_NotImplemented) ? nb::object() : result;
+  }
+
+  nb::object trace(Objects bound, const Frame& frame) const {
+    for (PyObject* constant : frame.values.key().constants) check_constant(constant);
+    const nb::tuple arguments = packed(bound);
     return checked(
         parking_at_exit([&] { return PyObject_CallFunctionObjArgs(trace_.ptr(), arguments.ptr(), nullptr); }));
   }
@@ -159,7 +177,7 @@ Dispatcher& dispatcher_of(PyObject* self) {
 PyObject* call(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {
   try {
     const Objects positional(arguments, PyVectorcall_NARGS(count));
-    return dispatcher_of(self).call(positional, keywords).release().ptr();
+    return dispatcher_of(self).call(self, positional, keywords).release().ptr();
   } catch (const std::exception&) {
     set_python_error();
     return nullptr;

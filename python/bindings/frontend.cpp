@@ -41,10 +41,51 @@ void raise_unless(Emitter& e, const Value& condition, ErrorKind kind, nb::handle
   e.check(python_bool(e, condition).scalar, kind, message);
 }
 
+// Nested tuples of a spelling and its operands. None for what does not follow from sizes and integers alone.
+nb::object formula_of(const Op* op, std::unordered_map<const Op*, nb::object>& known) {
+  if (!op->invariant() || is_float(op->dtype()) || op->is(Kind::Stride) || op->is(Kind::Address) ||
+      op->is(Kind::Overlap))
+    return nb::none();
+  if (op->is(Kind::Assume)) return formula_of(op->operands[0], known);
+  if (const auto found = known.find(op); found != known.end()) return found->second;
+  nb::list parts;
+  parts.append(info(op->kind).spelling);
+  if (op->is(Kind::Const))
+    parts.append(op->dtype() == DType::Bool ? nb::cast(op->attrs.bits != 0) : nb::cast(op->attrs.bits));
+  if (op->is(Kind::Scalar) || op->is(Kind::Size)) parts.append(op->attrs.param);
+  if (op->is(Kind::Size)) parts.append(op->attrs.axis);
+  for (const Op* operand : op->operands) {
+    const nb::object part = formula_of(operand, known);
+    if (part.is_none()) return known[op] = part;
+    parts.append(part);
+  }
+  return known[op] = nb::tuple(parts);
+}
+
+// The guards, and for each result its extents, or its value if it is a number.
+nb::tuple shape_formulas(const ir::Function& function) {
+  std::unordered_map<const Op*, nb::object> known;
+  nb::list guards;
+  nb::dict results;
+  for (const Op* op : function.prologue().ops) {
+    if (op->is(Kind::Guard)) guards.append(formula_of(op->operands[0], known));
+  }
+  for (const Op* op : function.body().ops) {
+    if (!op->is(Kind::Result)) continue;
+    const std::span<Op* const> all = op->operands;
+    nb::list formulas;
+    for (const Op* part : all.size() == 1 ? all : all.subspan(2, all.size() / 2 - 1))
+      formulas.append(formula_of(part, known));
+    results[nb::int_(op->attrs.slot)] = formulas;
+  }
+  return nb::make_tuple(guards, results);
+}
+
 void bind_types(nb::module_& module) {
-  nb::class_<ir::Function>(module, "Program").def("__str__", [](const ir::Function& function) {
-    return ir::print(function);
-  });
+  nb::class_<ir::Function>(module, "Program")
+      .def("__str__", [](const ir::Function& function) { return ir::print(function); })
+      .def_prop_ro("arguments", [](const ir::Function& function) { return function.context->arguments; })
+      .def("shape_formulas", shape_formulas);
   nb::class_<Value>(module, "Value")
       .def_prop_ro("dtype", [](const Value& value) { return info(value.dtype).name; })
       .def_ro("weak", &Value::weak)
@@ -74,6 +115,10 @@ void bind_types(nb::module_& module) {
       .value("SERIAL", ir::Mode::Serial)
       .value("GRID", ir::Mode::Grid)
       .value("INDEPENDENT", ir::Mode::Independent);
+  nb::enum_<ir::Reach>(module, "Reach")
+      .value("EXAMPLE", ir::Reach::Example)
+      .value("ANY_SIZE", ir::Reach::AnySize)
+      .value("ANY_STRIDES", ir::Reach::AnyStrides);
   module.attr("UFUNCS") = ufunc_names();
 }
 
@@ -86,6 +131,7 @@ void bind_state(Methods& def) {
       });
   def("locate", +[](Emitter& e, size_t source) { e.b.source = &e.b.context().sources.at(source); });
   def("refuse", +[](Emitter& e, const std::string& message, ErrorKind kind) { e.refuse(message, kind); });
+  def("set_reach", +[](Emitter& e, ir::Reach reach) { e.b.function().context->reach = reach; });
   def("now", +[](Emitter& e) { return e.now(); });
   def("depth", +[](Emitter& e) { return e.b.depth(); });
   def("op_count", +[](Emitter& e) { return e.b.function().op_count(); });

@@ -10,6 +10,8 @@ NB_MODULE(_core, module) {
   bind_device_array(module);
   bind_dispatcher(module);
   bind_compilation(module);
+  bind_exporting(module);
+  bind_installation(module);
   bind_inspection(module);
   bind_tuning(module);
   bind_frontend(module);

@@ -11,12 +11,6 @@ namespace {
 // Smaller tensors on the CPU gain nothing from the pool.
 constexpr int64_t kSmallestPooledTensor = 64 << 10;
 
-DType dtype_named(std::string_view name) {
-  const auto* found = std::ranges::find(kDTypes, name, &DTypeInfo::name);
-  expect(found != std::end(kDTypes), "a result has an unknown dtype");
-  return static_cast<DType>(found - std::begin(kDTypes));
-}
-
 nb::object python_number(DType dtype, std::span<const TyResult> results) {
   const int64_t bits = results[0].offset;
   if (is_complex(dtype))

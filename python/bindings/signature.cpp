@@ -218,11 +218,11 @@ void check_constant(nb::handle value) {
         fmt::format("kernels do not take a {} as an argument. Pass an array, a tuple, or a plain list or dict.",
                     class_name(value)));
   }
-  const bool is_array = nb::hasattr(value.type(), "__array__") || nb::hasattr(value.type(), "__dlpack__");
+  const bool is_array = nb::hasattr(value.type(), "__array__") || is_foreign_array(value);
   if (is_array && !PyUnicode_Check(object)) {
     throw UserError(ErrorKind::TypeError,
                     fmt::format("kernels do not take a {}. Pass a NumPy array, a torch tensor, an "
-                                "array from ty.to_device, or a number.",
+                                "array that DLPack can share, or a number.",
                                 class_name(value)));
   }
 }

@@ -75,6 +75,9 @@ class Arguments {
 // Whether a kernel compiled for one compile-time value serves the other.
 bool same_constant(nb::handle first, nb::handle second);
 
+// Whether a compile-time value is an array that DLPack may share.
+inline bool is_foreign_array(nb::handle value) { return nb::hasattr(value.type(), "__dlpack__"); }
+
 // Throws if a compile-time argument could change unnoticed, or is an array of a kind that kernels do not take.
 void check_constant(nb::handle value);
 

@@ -82,8 +82,8 @@ dlpack::Tensor read_through_python(nb::handle tensor) {
   }
   if (nb::getattr(tensor, library->requires_grad).is(Py_True) && library->is_grad_enabled().is(Py_True)) {
     throw UserError(ErrorKind::RuntimeError,
-                    "a tensor requires grad, and a kernel would cut it from the graph. Pass x.detach(), or call the "
-                    "kernel under torch.no_grad() or inside a torch.autograd.Function.");
+                    "a tensor requires grad, and a kernel would cut it from the graph. Register its gradient with "
+                    "@kernel.backward, pass x.detach(), or call the kernel under torch.no_grad().");
   }
   if (library->is_neg(tensor).is(Py_True)) refuse("this tensor's negation is still pending. Pass x.resolve_neg().");
   return described;

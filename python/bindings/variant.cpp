@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "array/evaluation.h"
+#include "interrupts.h"
 #include "torch_tensors.h"
 #include "transform/pipeline.h"
 #include "tuning.h"
@@ -91,10 +92,10 @@ Variant::Variant(nb::handle traced, Arguments& values, const Options& options)
 
 void Variant::read_operands(std::span<const Leaf> leaves, const ir::Function& function) {
   const std::vector<const ir::Op*> writers = driver::writers_of(function);
+  operands_ = driver::prototype_of(function).operands;
   for (size_t i = 0; i < leaves.size(); ++i) {
     const LeafType type = leaves[i].type;
     types_.push_back(type);
-    operands_.push_back({type.rank, type.is_array ? bytes_of(type.dtype) : 0, writers[i] != nullptr});
     if (!writers[i]) continue;
     written_.push_back(i);
     const std::string& name = function.context->arguments[i].name;
@@ -145,6 +146,7 @@ void Variant::prepare(Frame& frame) const {
   frame.operands = operands_;
   frame.reporter_ = reporter_;
   frame.defers_checks = defers_checks_;
+  frame.stop = nullptr;
   frame.outputs_.start(result_, placement_);
 }
 
@@ -158,13 +160,17 @@ nb::object Variant::run(Frame& frame) const {
   if (!accepts(frame.values)) return {};
   prepare(frame);
   if (!selection_.serves(frame.arguments)) return {};
-  if (!brevity_.holds_for(frame)) frame.release_gil();
+  if (!brevity_.holds_for(frame)) {
+    frame.stop = watch_for_interrupts();
+    frame.release_gil();
+  }
   bool served = false;
   try {
     served = executable_->run(frame);
   } catch (const std::exception&) {
     frame.retake_gil();
     mark_written(frame.values.leaves());
+    if (frame.stop && *frame.stop != 0 && PyErr_CheckSignals() != 0) throw nb::python_error();
     throw;
   }
   frame.retake_gil();

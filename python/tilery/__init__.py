@@ -1,6 +1,7 @@
 """Tilery compiles NumPy functions into vectorised, threaded CPU code and GPU kernels."""
 
 from tilery import array, random
+from tilery._beyond_numpy import bfloat16, erf, rsqrt
 from tilery._combining import reduce, scan
 from tilery._config import Choice, Config
 from tilery._core import Compilation, CompileError, DeviceArray, RaceError, synchronize
@@ -18,10 +19,7 @@ from tilery._vocabulary import (
     atomic_min,
     atomic_or,
     atomic_xor,
-    bfloat16,
-    erf,
     grid,
-    rsqrt,
     static,
     tile,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from tilery import _core
 
 CPU, OPENCL = -1, -2  # Other numbers are those of CUDA devices.
+_DLPACK_CUDA, _DEFAULT_STREAM = 2, 1
 
 
 class Device(str):
@@ -35,12 +36,29 @@ def number_of(device: object) -> int:
     return number
 
 
+def borrow(producer: Any) -> _core.DeviceArray:
+    """An array over another library's memory, through DLPack."""
+    options = {"stream": _DEFAULT_STREAM} if producer.__dlpack_device__()[0] == _DLPACK_CUDA else {}
+    try:
+        capsule = producer.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # The protocol's way to reach a producer from before version 1.
+        capsule = producer.__dlpack__(**options)
+    array = _core.from_capsule(capsule)
+    number_of(array.device)
+    return array
+
+
+def is_dense(array: _core.DeviceArray) -> bool:
+    """Whether it fills its memory, with its axes in any order but none reversed."""
+    reach = sum(abs(stride) * (extent - 1) for extent, stride in zip(array.shape, array.strides, strict=True))
+    return not array.size or (reach == (array.size - 1) * array.dtype.itemsize and min(array.strides, default=0) >= 0)
+
+
 def moved(array: _core.DeviceArray, device: object) -> _core.DeviceArray:
     """The array itself if it is there already, and else a dense copy."""
     if (device == "cuda" and array.device.startswith("cuda")) or number_of(array.device) == number_of(device):
         return array
-    reach = sum(abs(stride) * (extent - 1) for extent, stride in zip(array.shape, array.strides, strict=True))
-    if array.size and (reach != (array.size - 1) * array.dtype.itemsize or min(array.strides, default=0) < 0):
+    if not is_dense(array):
         array = _core.astype(array, array.dtype)
     return _core.transferred(array, number_of(device))
 

@@ -1,13 +1,18 @@
 """The kernel decorator. Calls are dispatched in C++, which comes back here only to trace."""
 
 import functools
+import gc
 import inspect
+import itertools
 import os
+import sys
 import types
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from tilery import _core, _inspect, _interpreter, _trace, _tuning
+from tilery import _core, _export, _foreign, _inspect, _interpreter, _pickling, _trace, _trees, _tuning
 from tilery._config import Config, ConfigLike, tunings_for
 from tilery._schedule import Schedule
 
@@ -19,6 +24,10 @@ class Options(TypedDict, total=False):
     checks: Literal["immediate", "deferred"]
     reorder: bool
     interpret: bool | None
+
+
+BY_KEY: "weakref.WeakValueDictionary[str, Kernel]" = weakref.WeakValueDictionary()
+_numbers = itertools.count()
 
 
 class Kernel(_core.Dispatcher):
@@ -49,14 +58,24 @@ class Kernel(_core.Dispatcher):
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
             raise _core.CompileError(f"kernel {function.__qualname__} takes **keywords. Give each a parameter.")
 
-        def trace(arguments: tuple[Any, ...]) -> _trace.Traced:
-            return _trace.trace(function, arguments, _core.describe, bool(reorder), schedule or Schedule())
+        def trace(arguments: tuple[Any, ...], reach: Any = _core.Reach.EXAMPLE) -> _trace.Traced:
+            return _trace.trace(function, arguments, _core.describe, bool(reorder), schedule or Schedule(), reach)
 
-        interpreter = functools.partial(_interpreter.interpret, function) if interpret else None
+        def interpreted(*args: Any, **kwargs: Any) -> Any:
+            return _foreign.call(lambda given: _interpreter.interpret(function, *given[0], **given[1]), (args, kwargs))
+
+        interpreter = interpreted if interpret else None
         tunings = tunings_for(function.__qualname__, config)
         super().__init__(signature, trace, interpreter, tunings, target, checks == "deferred")
         functools.update_wrapper(self, function)
         self._signature, self._trace, self._target, self._tunings = signature, trace, target, tunings
+        self._options = Options(
+            target=target, config=config, schedule=schedule, checks=checks, reorder=reorder, interpret=interpret
+        )
+        self._backward: Kernel | None = None
+        self._is_positional = all(each.kind <= each.POSITIONAL_OR_KEYWORD for each in signature.parameters.values())
+        self._key = str(next(_numbers))  # torch.compile would make an int symbolic.
+        BY_KEY[self._key] = self
 
     def compile(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> _core.Compilation:
         """Compiles for these arguments without running. Host arrays can stand in for any target's."""
@@ -79,6 +98,44 @@ class Kernel(_core.Dispatcher):
         """
         return _tuning.tune(self, self._bound(args, kwargs), seconds, progress)
 
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        /,
+        *args: Any,
+        target: str | None = None,
+        name: str | None = None,
+        also: Sequence[tuple[Any, ...]] = (),
+        **kwargs: Any,
+    ) -> _export.Exported:
+        """Writes a shared library and a C header that run this kernel without Python or LLVM, at any size.
+
+        It is fastest for calls like this one, and like those in `also`, each a tuple of positional arguments.
+        """
+        examples = [self._bound(args, kwargs), *(self._bound(example, kwargs) for example in also)]
+        target = _core.portable_target(self._trace, examples[0], target, self._target)
+        return _export.export(self._trace, self._tunings, examples, Path(folder), name or self.__name__, target)
+
+    def backward(self, function: Callable[..., Any], /) -> "Kernel":
+        """Registers the kernel that gives this one's gradients to torch's autograd. Use it as a decorator.
+
+        Its parameters are `grad`, and whichever it needs of `result` and this kernel's own. It returns the gradients of
+        this kernel's parameters: the first's, a tuple in their order, or a dict by name.
+        """
+        backward = function if isinstance(function, Kernel) else Kernel(function)
+        names, known = backward._signature.parameters, ("grad", "result", *self._signature.parameters)
+        if "grad" not in names or any(name not in known for name in names):
+            raise TypeError(f"a gradient of {self.__name__} takes grad, and any of: {', '.join(known[1:])}")
+        self._backward = backward
+        return backward
+
+    def torch_op(self, /, *args: Any, **kwargs: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The operator that stands for this call under torch.compile, and its arguments: for torch.library.opcheck."""
+        from tilery._torch.operators import Operator
+
+        made = Operator(self, self._bound(args, kwargs))
+        return made.operator, made.arguments
+
     @property
     def config(self) -> Config:
         """All that has been tuned for this kernel, given to it, or found for its calls in the cache folder."""
@@ -87,17 +144,62 @@ class Kernel(_core.Dispatcher):
     def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return tuple(bound.arguments.values())
+        return tuple(_trees.converted(_foreign.borrowed, value) for value in bound.arguments.values())
+
+    def _call_bound(self, bound: tuple[Any, ...]) -> Any:
+        if self._is_positional:
+            return self(*bound)
+        return self._call_by_name(dict(zip(self._signature.parameters, bound, strict=True)))
+
+    def _call_by_name(self, arguments: dict[str, Any]) -> Any:
+        bound = inspect.BoundArguments(self._signature, arguments)  # type: ignore[arg-type]
+        return self(*bound.args, **bound.kwargs)
+
+    def _adapted(self, bound: tuple[Any, ...]) -> Any:
+        """The dispatcher's way out for arguments that it cannot read. NotImplemented leaves its error to stand."""
+        kinds = {type(leaf) for leaf in _trees.leaves(bound)}
+        if any(map(_foreign.is_foreign, kinds)):
+            return _foreign.call(self._call_bound, bound)
+        if "torch" not in sys.modules or not any(issubclass(kind, sys.modules["torch"].Tensor) for kind in kinds):
+            return NotImplemented
+        from tilery import _torch
+
+        return _torch.adapted(self, bound)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> str:
-        """Pickles and copies by name, as a function does."""
-        return self.__wrapped__.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, as a function; or else with its source, options and tuned choices."""
+        if _pickling.is_importable(self):
+            return self.__wrapped__.__qualname__
+        options = self._options.copy()
+        if not isinstance(options["config"], Mapping) and (options["config"] is not None or self.config.entries):
+            options["config"] = self.config
+        return _pickling.by_value((self.__wrapped__, options, self._backward))
+
+    def __copy__(self) -> "Kernel":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        return self
 
     def __repr__(self) -> str:
         return f"<tilery.Kernel {self.__wrapped__.__qualname__}>"
+
+
+def _visible_call(self: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        from tilery._torch.dynamo import call
+
+        return call(self._key, args, kwargs)
+    return _core.Dispatcher.__call__(self, *args, **kwargs)
+
+
+# torch.compile traces the class's __call__, and cannot see into C. Assigning it in the usual way would also send every
+# plain call through Python, so it goes straight into the class's dict, and another assignment then renews the caches.
+gc.get_referents(vars(Kernel))[0]["__call__"] = _visible_call
+Kernel.__module__ = "tilery"
 
 
 @overload

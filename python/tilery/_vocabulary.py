@@ -1,15 +1,11 @@
-"""The names that Tilery adds to NumPy. In a kernel they are compiled; these definitions are what they mean."""
+"""Tilery's loops and atomics. In a kernel they are compiled; these definitions are what they mean."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilery._interpreter import loops
-
-bfloat16 = ml_dtypes.bfloat16
 
 Extent = int | tuple[int, int]
 
@@ -47,16 +43,6 @@ def grid(*extents: Extent, independent: bool = False) -> Iterator[Any]:
 def static(value: Any) -> Any:
     """Makes a size or numeric argument a constant, at the price of compiling again for each value."""
     return value
-
-
-def rsqrt(x: Any) -> Any:
-    """1 / sqrt(x)."""
-    return 1 / np.sqrt(x)
-
-
-def erf(x: Any) -> Any:
-    """The error function, elementwise."""
-    return np.vectorize(math.erf, otypes=[np.float64])(x).astype(np.fabs(x).dtype)[()]
 
 
 ATOMICS: dict[Callable[..., Any], str] = {}

@@ -51,10 +51,10 @@ Value expm1(const Use& u) {
 Value tanh(const Use& u) {
   Value usual = ufunc(u.e, u.name, u.x);
   if (!is_complex(usual.dtype)) return usual;
-  const Value part = imaginary_of(u.e, usual);
-  const Value signed_part = ufunc(u.e, "copysign", {part, imaginary_of(u.e, u.x[0])});
+  const auto sign_of = [&](const Value& z) { return ufunc(u.e, "signbit", {imaginary_of(u.e, z)}); };
+  const Value differs = ufunc(u.e, "not_equal", {sign_of(usual), sign_of(u.x[0])});
   const Value is_infinite = ufunc(u.e, "isinf", {real_of(u.e, u.x[0])});
-  return join_parts(u.e, real_of(u.e, usual), where(u.e, is_infinite, signed_part, part));
+  return where(u.e, ufunc(u.e, "logical_and", {is_infinite, differs}), conjugate(u.e, usual), usual);
 }
 
 Value reduction(const Use& u) { return reduce(u.e, u.name, u.x[0], u.over, u.dtype); }

@@ -150,7 +150,8 @@ uint32_t outer_axes(const Array& array, uint32_t axes) {
 // Reduces the operand along some of the axes, if the whole is then quicker.
 void reduce_in_part(Operation operation, std::span<Operand> operands, uint32_t axes) {
   Array& array = operands[0].array;
-  if (!takes_own_results(operation.code) || array.size() < std::max<int64_t>(fewest_fused, 1) || is_half(array.dtype)) return;
+  if (!takes_own_results(operation.code) || array.size() < std::max<int64_t>(fewest_fused, 1) || is_half(array.dtype))
+    return;
   // What a broadcast repeats is reduced once.
   Array whole = array;
   uint32_t moving = axes;

@@ -18,7 +18,9 @@ Interface interface_of(const ir::Function& function, const Target& target);
 std::string device_source(const ir::Function& function, const Target& target);
 
 enum class HostOutput : uint8_t { Object, LlvmIr, Assembly };
-std::string host_code(const ir::Function& function, const Target& target, HostOutput output);
+// `symbol` names the entry point, if that is not for LoadedCode.
+std::string host_code(const ir::Function& function, const Target& target, HostOutput output,
+                      std::string_view symbol = {});
 
 // Everything about this machine and LLVM that host_code's result depends on, for cache keys.
 std::string host_identity(const Target& target);

@@ -100,4 +100,16 @@ std::vector<const ir::Op*> writers_of(const ir::Function& tensor_stage) {
   return writers;
 }
 
+runtime::Prototype prototype_of(const ir::Function& tensor_stage) {
+  const std::vector<const ir::Op*> writers = writers_of(tensor_stage);
+  runtime::Prototype prototype;
+  for (const ir::Argument& argument : tensor_stage.context->arguments) {
+    const int bytes = bytes_of(argument.dtype);
+    const bool written = writers[prototype.operands.size()] != nullptr;
+    prototype.operands.push_back({static_cast<int>(argument.shape.size()), argument.is_array ? bytes : 0, written});
+    prototype.number_bytes.push_back(bytes);
+  }
+  return prototype;
+}
+
 }  // namespace tilery::driver

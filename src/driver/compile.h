@@ -3,7 +3,7 @@
 
 #include "codegen/codegen.h"
 #include "driver/disk_cache.h"
-#include "runtime/program.h"
+#include "runtime/plain_call.h"
 
 namespace tilery::driver {
 
@@ -28,6 +28,7 @@ class Executable {
 
   // As Program::run.
   bool run(runtime::Caller& caller) const { return program_->run(caller); }
+  const runtime::Program& program() const { return *program_; }
 
  private:
   Executable(const ir::Function& lane_stage, const Machine& machine, const Binary& binary);
@@ -38,5 +39,7 @@ class Executable {
 
 // The first operation that may write each argument, or null.
 std::vector<const ir::Op*> writers_of(const ir::Function& tensor_stage);
+// Without its results.
+runtime::Prototype prototype_of(const ir::Function& tensor_stage);
 
 }  // namespace tilery::driver

@@ -22,6 +22,8 @@ class DiskCache {
   // An empty `folder` holds nothing. Past `limit` bytes, the entries that were used longest ago are removed.
   DiskCache(std::string folder, int64_t limit) : folder_(std::move(folder)), limit_(limit) {}
 
+  const std::string& folder() const { return folder_; }
+
   // `key` is all that the code depends on, at any length.
   std::optional<Binary> find(std::string_view key) const;
   void store(std::string_view key, const Binary& binary) const;

@@ -48,7 +48,7 @@ Ops extents_of(Emitter& e, int param, int rank) {
   Ops shape;
   for (int axis = 0; axis < rank; ++axis)
     shape.push_back(e.b.make(Kind::Size, kIndex, {}, {.param = param, .axis = axis}));
-  return classify_all(e, shape, param, true);
+  return classify_all(e, shape, param, e.b.context().reach == ir::Reach::Example);
 }
 
 int append(Emitter& e, const ir::Argument& argument) {
@@ -182,7 +182,7 @@ Value add_argument(Emitter& e, const ir::Argument& argument) {
   const ir::Builder::Outside outside(b, 1);
   if (argument.is_array)
     return array_argument(e, argument, param, extents_of(e, param, static_cast<int>(argument.shape.size())),
-                          Strides::Dense);
+                          b.context().reach == ir::Reach::AnyStrides ? Strides::Any : Strides::Dense);
   Op* number = b.make(Kind::Scalar, ir::value_type(argument.dtype), {}, {.param = param});
   if (argument.dtype == DType::Index) number = classify(b, number, false);
   return {.dtype = argument.dtype, .weak = argument.weak, .scalar = widen(b, number, argument.dtype)};

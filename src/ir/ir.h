@@ -228,12 +228,20 @@ struct Choice {
 
 struct Remarks;
 
+// Which calls a function should serve. The last two are for code that cannot be compiled again.
+enum class Reach : uint8_t {
+  Example,     // Those like the example, for which it is fastest.
+  AnySize,     // With the example's layouts.
+  AnyStrides,  // And any size.
+};
+
 // What all the stages of one compilation share.
 struct Context {
   std::string name;
   std::vector<Argument> arguments;     // Their values steer specialisation; guards record what was relied on.
   bool reorder = true;                 // Whether floating-point arithmetic may be reordered and fused.
   bool rounds_each_operation = false;  // As if each stored its result. Reductions may still be reordered.
+  Reach reach = Reach::Example;
   std::deque<Source> sources;
   std::vector<ScheduleStep> schedule;
   std::vector<std::string> loop_names;   // With a schedule: those of the source's loops, even of any that never run.

@@ -156,7 +156,8 @@ Call::Call(Caller& caller, const Interface& interface) : caller_(caller), interf
   runtime = &Services::kTable;
   arguments = caller.arguments;
   results = caller.results;
-  message = nullptr;
+  static const int never = 0;
+  stop = caller.stop ? caller.stop : &never;
   failure.check = 0;
 }
 
@@ -170,6 +171,7 @@ bool Call::run(TyEntry entry) {
   if (error_) std::rethrow_exception(error_);
   finish();
   if (failure.check != 0) throw error_of(failure, interface_);
+  if (status == TY_STOPPED) throw Stopped();
   if (status == TY_OUT_OF_MEMORY) throw out_of_memory(-1, "any device");
   expect(status == TY_OK, "a kernel failed without a reason");
   return true;

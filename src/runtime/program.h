@@ -17,6 +17,10 @@ struct Operand {
   bool written = false;
 };
 
+struct Stopped : std::runtime_error {
+  Stopped() : runtime_error("the kernel was interrupted") {}
+};
+
 class Caller {
  public:
   const TyArgument* arguments = nullptr;
@@ -24,6 +28,7 @@ class Caller {
   TyResult* results = nullptr;
   void* stream = nullptr;  // CUDA's.
   bool defers_checks = false;
+  const volatile int* stop = nullptr;  // If it is set during the call, that may throw Stopped.
 
   // Memory where the arguments live, which the caller keeps. Never null: it throws instead.
   virtual void* allocate_output(int64_t output, int64_t bytes) = 0;

@@ -26,6 +26,7 @@ inline constexpr DTypeInfo kDTypes[] = {
 };
 
 constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<int>(dtype)]; }
+DType dtype_named(std::string_view name);  // By NumPy's name.
 constexpr int bytes_of(DType dtype) { return info(dtype).bytes; }
 constexpr int bits_of(DType dtype) { return 8 * bytes_of(dtype); }
 constexpr bool is_complex(DType dtype) { return info(dtype).family == 'c'; }

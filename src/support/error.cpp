@@ -7,6 +7,7 @@
 namespace tilery {
 
 std::string excerpt(const Source& source) {
+  if (source.text.empty()) return fmt::format("  File \"{}\", line {}", source.file, source.line);
   std::string text = source.text;
   std::ranges::replace(text, '\t', ' ');
   text.erase(text.find_last_not_of(" \r\n") + 1);

@@ -35,7 +35,7 @@ struct Source {
   int line = 0;
   int column = 0;
   int end_column = 0;
-  std::string text;  // The whole line.
+  std::string text;  // The whole line, if it is known.
 };
 
 // The file and line number, then the line with carets under the span.

@@ -53,9 +53,18 @@ int cores_in_quota() {
   return static_cast<int>(cores);
 }
 
+// Dask, torchrun and batch systems tell each process its share in OpenMP's variable, which may be a list.
+int share_of_cores() {
+  const char* setting = std::getenv("OMP_NUM_THREADS");
+  const std::string_view text = setting ? setting : "";
+  int count = 0;
+  std::from_chars(text.begin(), text.end(), count);
+  return count > 0 ? count : kMostThreads;
+}
+
 int count_threads() {
   const char* setting = std::getenv("TILERY_NUM_THREADS");
-  if (!setting || !*setting) return std::max(1, std::min(cores_in_affinity(), cores_in_quota()));
+  if (!setting || !*setting) return std::max(1, std::min({cores_in_affinity(), cores_in_quota(), share_of_cores()}));
   const std::string_view text = setting;
   int count = 0;
   if (std::from_chars(text.begin(), text.end(), count).ptr != text.end() || count < 1 || count > kMostThreads) {

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "support/error.h"
+#include "support/instructions.h"
 #include "support/threads.h"
 
 namespace tilery {
@@ -24,19 +25,6 @@ constexpr CudaModel kCudaModels[] = {
     {"sm_75", 40, 64},   {"sm_80", 108, 163},  {"sm_86", 82, 99},    {"sm_87", 16, 163},   {"sm_89", 128, 99},
     {"sm_90", 132, 227}, {"sm_90a", 132, 227}, {"sm_100", 148, 227}, {"sm_103", 148, 227}, {"sm_120", 170, 99},
 };
-
-// The x86-64 microarchitecture level, where 1 stands for everything below AVX2.
-int host_level() {
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) return 1;
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  return avx512 ? 4 : 3;
-}
-
-int level_of(std::string_view architecture) {
-  if (architecture == "native") return host_level();
-  return architecture == "x86-64" ? 1 : architecture.back() - '0';
-}
 
 Target cpu(std::string_view architecture) {
   Target target{.backend = Backend::Cpu, .architecture = std::string(architecture), .cores = thread_count()};

@@ -74,7 +74,8 @@ class TileChooser : public Rewriter {
                    choose_whether(b, old, "whole_tile", true, "whole-array operations are tiled for the target"))) {
       remark(b, Verdict::Tiled, old, "one tile covers it, and the whole-array operations are tiled for the target");
       const bool outer = std::exchange(whole_, true);
-      if (b.decide(b.lt(b.index(0), extent))) inline_block(old->body(), {b.index(0), extent});
+      b.when(settled_if_possible(b, b.lt(b.index(0), extent)),
+             [&] { inline_block(old->body(), {b.index(0), extent}); });
       whole_ = outer;
       return nullptr;
     }

@@ -119,7 +119,7 @@ void DeviceKernel::find_register_rows() {
     };
     if (!array->flag(kScheduled) && array->operands[0]->invariant() &&
         std::ranges::all_of(statements_, stays_with_owner) &&
-        b.decide(b.le(rewriter_.map(array->operands[0]), b.index(kRowElementsPerThread * target_.max_group)))) {
+        holds(b, b.le(rewriter_.map(array->operands[0]), b.index(kRowElementsPerThread * target_.max_group)))) {
       register_rows_.insert(array);
     }
   }
@@ -190,7 +190,7 @@ void DeviceKernel::plan_team(const Ops& statements) {
   }
   const int most = register_rows_.empty() ? std::min(target_.max_group, 2 * kUsualGroup) : target_.max_group;
   team_ = std::min(most, needs_whole_group_ || row_anchor_ || target_.warp == 1 ? kWarp : 8);
-  while (team_ < most && b.decide(b.lt(b.index(team_ * per_thread), longest))) team_ *= 2;
+  while (team_ < most && !holds(b, b.le(longest, b.index(team_ * per_thread)))) team_ *= 2;
   threads_ = team_;
   if (!needs_whole_group_ && team_ <= target_.warp) {
     threads_ =
@@ -350,7 +350,7 @@ int64_t DeviceKernel::granule() const { return std::max(1, 4 / width_); }
 // How many steps a team takes over this many pieces; zero if too many to unroll.
 int64_t DeviceKernel::steps_for(Op* pieces) {
   for (int64_t steps = granule(); pieces->invariant() && steps * width_ <= kRowElementsPerThread; steps += granule()) {
-    if (b.decide(b.le(pieces, b.index(steps * team_)))) return steps;
+    if (holds(b, b.le(pieces, b.index(steps * team_)))) return steps;
   }
   return 0;
 }
@@ -380,7 +380,7 @@ void DeviceKernel::take_steps(Op* loop, Op* count, Op* most, const std::function
   const int64_t steps = register_rows_.empty() && is_long ? 0 : steps_for(most);
   if (steps == 0)
     return b.loop(b.ceil_div(b.sub(count, member_), team_), Mode::Serial, [&](Op* step) { run(step, piece_of(step)); });
-  const bool exact = count == most && b.decide(b.eq(count, b.index(steps * team_)));
+  const bool exact = count == most && holds(b, b.eq(count, b.index(steps * team_)));
   for (int64_t n = 0; n < steps; ++n) {
     const auto take = [&](Op* piece) { run(b.index(n), piece); };
     exact || n < steps - granule() ? take(piece_of(b.index(n))) : run_if_below(loop, piece_of(b.index(n)), count, take);

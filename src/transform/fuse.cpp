@@ -76,7 +76,7 @@ class Fuser : public Rewriter {
     for (const size_t axis : order) {
       extents.push_back(map(old->operands[axis]));
       Op* positive = b.lt(b.index(0), extents.back());
-      any_work = b.both(any_work, positive->invariant() ? b.boolean(b.decide(positive)) : positive);
+      any_work = b.both(any_work, settled_if_possible(b, positive));
     }
     b.when(any_work, [&] {
       b.loops(extents, old->is(Kind::Each) ? old->attrs.mode : Mode::Array, [&](const Ops& ordered) {

@@ -227,7 +227,7 @@ bool is_counted(const Op* index) {
 
 bool is_multiple(Builder& b, Op* index, int64_t of) {
   if (index->range.multiple % of == 0) return true;
-  if (index->invariant()) return b.decide(b.eq(b.mod(index, of), b.index(0)));
+  if (index->invariant()) return holds(b, b.eq(b.mod(index, of), b.index(0)));
   const auto multiple = [&](Op* operand) { return is_multiple(b, operand, of); };
   if (index->is(Kind::Add) || index->is(Kind::Sub) || index->is(Kind::Min) || index->is(Kind::Max))
     return std::ranges::all_of(index->operands, multiple);

@@ -92,7 +92,15 @@ bool known_equal(const ir::Function& function, ir::Op* a, ir::Op* b);
 bool is_counted(const ir::Op* index);
 
 // Whether a condition is invariant and true of the call being compiled; specialises on it if it is invariant.
-inline bool holds(ir::Builder& b, ir::Op* condition) { return condition->invariant() && b.decide(condition); }
+inline bool holds(ir::Builder& b, ir::Op* condition) {
+  if (b.context().reach != ir::Reach::Example) return ir::is_constant(condition, 1);
+  return condition->invariant() && b.decide(condition);
+}
+// A constant, by a guard, unless the condition varies or the function is the last resort of an export.
+inline ir::Op* settled_if_possible(ir::Builder& b, ir::Op* condition) {
+  return condition->invariant() && b.context().reach != ir::Reach::AnyStrides ? b.boolean(b.decide(condition))
+                                                                              : condition;
+}
 
 // Whether an index of the new function is a multiple of a power of two; may specialise.
 bool is_multiple(ir::Builder& b, ir::Op* index, int64_t of);

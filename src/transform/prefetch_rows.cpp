@@ -84,7 +84,7 @@ class RowPrefetcher : public Rewriter {
       if (!loop->is(Kind::For) || !loop->operands[0]->invariant()) return false;
       bytes = b.mul(bytes, map(loop->operands[0]));
     }
-    return b.decide(b.le(bytes, b.index(target_.l2_bytes / 2)));
+    return holds(b, b.le(bytes, b.index(target_.l2_bytes / 2)));
   }
 
   // Whether a loop reads short rows of an argument, with gaps between them, over more memory than the cache keeps.

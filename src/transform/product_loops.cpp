@@ -65,7 +65,7 @@ struct Axes {
       if (!loop->operands[0]->invariant() || is_small(loop->operands[0])) return false;
       large = b.both(large, b.lt(b.index(kSmallExtent), rewriter.map(loop->operands[0])));
     }
-    return b.decide(large);
+    return holds(b, large);
   }
 };
 

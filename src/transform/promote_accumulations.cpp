@@ -90,7 +90,7 @@ class AccumulationPromoter : public Rewriter {
       if (regular) kept.runs = b.both(kept.runs, b.lt(b.index(0), map(around->operands[0])));
     }
     if (!regular) kept.happened = b.var_holding(b.boolean(false));
-    if (regular && kept.runs->invariant()) kept.runs = b.boolean(b.decide(kept.runs));
+    if (regular && holds(b, kept.runs)) kept.runs = b.boolean(true);
     const auto is_atomic = [&](const Op* op) { return is_same_accumulation(update, op) && op->flag(kAtomic); };
     if (any_op(loop->body(), is_atomic)) kept.flags = kAtomic;
     kept_.push_back(kept);

@@ -58,7 +58,7 @@ class RowReuser : public Rewriter {
     const int64_t longest = target_.is_device() ? kRowElementsPerThread * target_.max_group : target_.l2_bytes / 16;
     Op* extent = loops[0]->operands[0];
     Op* length = extent->invariant() || !target_.is_device() ? upper_bound(*this, extent, 0) : nullptr;
-    if (!length || !b.decide(b.le(length, b.index(longest)))) return;
+    if (!length || !holds(b, b.le(length, b.index(longest)))) return;
     written_.clear();
     walk(outer->body(), [&](Op* op) {
       if (op->has(kWrites)) written_.push_back(array_of(op));

@@ -108,7 +108,7 @@ class AccumulationSharer : public Rewriter {
                                  b.le(b.mul(size, target_.cores), count)));
     }
     if (pays->invariant()) {
-      pays = b.boolean(b.decide(pays) &&
+      pays = b.boolean(holds(b, pays) &&
                        choose_whether(b, loop, "group_copies", true, "many updates meet in few elements"));
     }
     b.when(pays, [&] { run_on_groups(loop, updates, parts, room); }, in_main_memory);
@@ -208,7 +208,7 @@ class AccumulationSharer : public Rewriter {
   // A constant, unless sizes that the kernel computes have a say.
   Op* copies_pay(const Op* loop, const Ops& updates, int64_t parts) {
     const auto settled = [&](Op* condition) {
-      return condition->invariant() ? b.boolean(b.decide(condition)) : condition;
+      return condition->invariant() ? b.boolean(holds(b, condition)) : condition;
     };
     Op* count = b.mul(trips_of(loop, loop->parent->depth), updates_in(loop->body()));
     Op* pays = settled(b.le(b.index(kFewestUpdates), count));

@@ -105,7 +105,7 @@ class SpaceSimplifier : public Rewriter {
         return false;
       even = b.both(even, b.eq(strides[axis], b.mul(strides[axis + 1], map(space.axes[axis + 1]->operands[0]))));
     }
-    return b.decide(even);
+    return holds(b, even);
   }
 
   // Offsets are linear, so a merged index can stand for the last of its axes while the others stay at zero.

@@ -323,7 +323,7 @@ class ReductionSplitter : public Rewriter {
   // share of the input, or few.
 
   Op* if_several(Op* height, const Op* reduction) {
-    return b.decide(b.lt(b.mul(height, 2), map(reduction->operands[0]))) ? height : nullptr;
+    return holds(b, b.lt(b.mul(height, 2), map(reduction->operands[0]))) ? height : nullptr;
   }
 
   Op* cpu_band(const Nest& nest, const Op* reduction, Op* results) {
@@ -345,8 +345,8 @@ class ReductionSplitter : public Rewriter {
     constexpr int64_t kOneLaunch = 1 << 20;  // Elements that teams read across the grain in the time of another.
     const Op* reduction = partials.loops()[0];
     Op* rows = map(reduction->operands[0]);
-    if (b.decide(b.lt(results, b.index(kResultsThatFillADevice)))) {
-      if (b.decide(b.both(b.le(results, b.index(few_for_threads(target_))),
+    if (holds(b, b.lt(results, b.index(kResultsThatFillADevice)))) {
+      if (holds(b, b.both(b.le(results, b.index(few_for_threads(target_))),
                           b.le(b.mul(results, rows), b.index(kOneLaunch)))))
         return nullptr;
       const int64_t entries = choose(b, reduction, "partial_results", int64_t{4096} * target_.cores,
@@ -356,7 +356,7 @@ class ReductionSplitter : public Rewriter {
       return if_several(b.max(b.ceil_div(rows, bands), b.index(kShortest)), reduction);
     }
     // One band still saves the second sweep.
-    return partials.loops().size() > 1 && b.decide(b.lt(b.index(kShortest / 2), rows)) ? b.max(rows, b.index(1))
+    return partials.loops().size() > 1 && holds(b, b.lt(b.index(kShortest / 2), rows)) ? b.max(rows, b.index(1))
                                                                                        : nullptr;
   }
 
@@ -366,7 +366,7 @@ class ReductionSplitter : public Rewriter {
     if (any_op(reduction->body(), is_loop)) return nullptr;
     Op* is_long = b.lt(b.index(kRowElementsPerThread * target_.max_group), map(reduction->operands[0]));
     Op* are_few = b.lt(results, b.index(int64_t{4} * target_.cores));
-    if (!b.decide(partials.loops().size() > 1 ? is_long : b.both(is_long, are_few))) return nullptr;
+    if (!holds(b, partials.loops().size() > 1 ? is_long : b.both(is_long, are_few))) return nullptr;
     return b.index(choose(b, reduction, "band_elements", partials.loops().size() > 1 ? 1024 : 4096,
                           doublings(1024, 8192),
                           "a piece that is read twice stays in the first cache, and needs no barrier"));

@@ -42,7 +42,7 @@ class RecordStager : public Rewriter {
     int64_t bytes = 0;
     for (const Record& record : records) bytes += record.pitch() * bytes_of(array_of(record.stores[0])->dtype());
     if (records.empty() || !old->operands[0]->invariant()) return copy(old);
-    const bool many = b.decide(b.le(b.index(kWorthStaging), map(old->operands[0])));
+    const bool many = holds(b, b.le(b.index(kWorthStaging), map(old->operands[0])));
     const int64_t threads = choose(b, old, "staged_records", many ? 128 : 0, {0, 64, 128, 256},
                                    "a thread's own stores fill only parts of memory's transactions", Rounding::Same);
     if (threads == 0 || threads * bytes > shared_for_arrays(target_)) return copy(old);

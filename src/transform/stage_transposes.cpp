@@ -54,7 +54,7 @@ class TransposeStager : public Rewriter {
     Ops extents = map(nest.extents());
     Op* rows = extents[axis];
     Op* columns = extents.back();
-    if (loads.empty() || !b.decide(b.both(b.le(b.index(kShortestSide), rows), b.le(b.index(kShortestSide), columns))))
+    if (loads.empty() || !holds(b, b.both(b.le(b.index(kShortestSide), rows), b.le(b.index(kShortestSide), columns))))
       return false;
     // A CPU's prefetcher needs about a kilobyte in a row to get going.
     side_ = target_.is_device()
@@ -82,12 +82,12 @@ class TransposeStager : public Rewriter {
   int64_t side_on_cpu(const Nest& nest, const Ops& loads, Op* rows, Op* columns) {
     const int64_t bytes = std::max(4, bytes_of(loads[0]->dtype()));
     int64_t side = 1024 / bytes;
-    if (b.decide(b.le(b.product(map(nest.extents())), b.index(target_.l2_bytes / bytes)))) {
+    if (holds(b, b.le(b.product(map(nest.extents())), b.index(target_.l2_bytes / bytes)))) {
       return choose(b, nest.loops[0], "transpose_side", side / 4, {side / 8, side / 2, side},
                     "the arrays are in the cache, and small tiles leave some for every thread");
     }
     Op* shorter = b.min(rows, columns);
-    if (4 * side * 1024 * std::ssize(loads) <= target_.l2_bytes && b.decide(b.le(b.index(8 * side), shorter)))
+    if (4 * side * 1024 * std::ssize(loads) <= target_.l2_bytes && holds(b, b.le(b.index(8 * side), shorter)))
       side *= 2;
     return choose(b, nest.loops[0], "transpose_side", side, {side / 4, side / 2, 2 * side},
                   "long rows suit the prefetcher, and a tile fits a core's cache");

@@ -174,7 +174,7 @@ class StencilTiler : public Rewriter {
 
   bool fit_cache(const Op* about, int64_t point_bytes, int widest) {
     const size_t rank = extents_.size();
-    const bool large = b.decide(b.lt(b.index(2 * target_.cores * target_.l2_bytes / point_bytes), b.product(extents_)));
+    const bool large = holds(b, b.lt(b.index(2 * target_.cores * target_.l2_bytes / point_bytes), b.product(extents_)));
     if (!choose_whether(
             b, about, "stencil_tiles", large,
             large ? "the arrays outgrow the threads' own caches" : "the arrays stay in the threads' own caches anyway"))
@@ -200,7 +200,7 @@ class StencilTiler : public Rewriter {
     const int64_t most = shared_for_arrays(target_);
     if (extents_.size() > 2 ||
         !choose_whether(b, about, "stencil_tiles",
-                        b.decide(b.lt(b.index(target_.cores * most / point_bytes), b.product(extents_))),
+                        holds(b, b.lt(b.index(target_.cores * most / point_bytes), b.product(extents_))),
                         "it pays if every multiprocessor gets a tile"))
       return false;
     const int64_t points = choose(b, about, "stencil_tile_bytes", most, {most / 2, most * 3 / 4},

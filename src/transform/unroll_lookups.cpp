@@ -66,7 +66,7 @@ class LookupUnroller : public Rewriter {
   bool tables_are_cached(const Op* loop) {
     return std::ranges::all_of(loop->body().ops, [&](const Op* op) {
       Op* extent = is_wrapping_check(op) ? op->operands[0]->operands[1] : nullptr;
-      return !extent || (extent->invariant() && b.decide(b.le(map(extent), b.integer(extent->type, kLargestTable))));
+      return !extent || (extent->invariant() && holds(b, b.le(map(extent), b.integer(extent->type, kLargestTable))));
     });
   }
 

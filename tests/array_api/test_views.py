@@ -27,7 +27,8 @@ def subsets(rank):
 
 def check(name, ours, theirs, axes):
     try:
-        want = getattr(np, name)(theirs, axis=axes)
+        # NumPy's own float32 variance is the less accurate.
+        want = theirs.var(axes, np.float64).astype(theirs.dtype) if name == "var" else getattr(np, name)(theirs, axes)
     except ValueError:
         with pytest.raises(ValueError, match="empty axis"):
             getattr(xp, name)(ours, axis=axes)

@@ -34,7 +34,8 @@ class HostCode : public testing::TestWithParam<std::tuple<const char*, int>> {
     verify(lowered);
     std::vector<TyArgument> arguments;
     for (void* data : arrays) arguments.push_back({.data = data});
-    TyCall call{.arguments = arguments.data()};
+    const int stop = 0;
+    TyCall call{.arguments = arguments.data(), .stop = &stop};
     const codegen::LoadedCode code(codegen::host_code(lowered, target, codegen::HostOutput::Object));
     ASSERT_EQ(code.entry()(&call), TY_OK);
   }

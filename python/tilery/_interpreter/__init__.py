@@ -1,54 +1,25 @@
 """Runs a kernel as plain Python on NumPy, for TILERY_INTERPRET=1."""
 
 import contextlib
-import copy
-import dataclasses
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from tilery._beyond_numpy import bfloat16
 from tilery._interpreter.hooks import instrumented
 from tilery._interpreter.state import Run, current
 from tilery._interpreter.tensors import OnHost
-from tilery._vocabulary import bfloat16
+from tilery._trees import converted, leaves
 
 __all__ = ["interpret"]
 
 
-def _parts(thing: Any) -> dict[Any, Any]:
-    """What a tuple, list, dict or dataclass holds."""
-    if isinstance(thing, tuple | list):
-        return dict(enumerate(thing))
-    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
-        return {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
-    return thing if isinstance(thing, dict) else {}
-
-
 def _leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, np.ndarray | np.generic | int | float | complex):
-        yield tree
-    for part in _parts(tree).values():
-        yield from _leaves(part)
-
-
-def _converted(convert: Callable[[Any], Any], tree: Any) -> Any:
-    """A container is copied only if something in it changes."""
-    before = _parts(tree)
-    after = {key: _converted(convert, part) for key, part in before.items()}
-    if all(after[key] is part for key, part in before.items()):
-        return convert(tree)
-    if isinstance(tree, tuple | list):
-        return getattr(tree, "_make", type(tree))(after.values())
-    if isinstance(tree, dict):
-        return after
-    copied = copy.copy(tree)
-    for name, part in after.items():
-        object.__setattr__(copied, name, part)
-    return copied
+    return (leaf for leaf in leaves(tree) if isinstance(leaf, np.ndarray | np.generic | int | float | complex))
 
 
 def _alike(a: Any, b: Any, narrowest: int) -> bool:
@@ -75,8 +46,8 @@ def _call(run: Run, function: FunctionType, args: tuple[Any, ...], keywords: dic
 def interpret(function: FunctionType, /, *args: Any, **keywords: Any) -> Any:
     """Calls a kernel's function. If it leaves a tile size open, it runs again with another, and warns if that shows."""
     host = OnHost()
-    result = _run_twice(function, *_converted(host.to_numpy, (args, keywords)))
-    return _converted(host.from_numpy, result)
+    result = _run_twice(function, *converted(host.to_numpy, (args, keywords)))
+    return converted(host.from_numpy, result)
 
 
 def _run_twice(function: FunctionType, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery import _core
+from tilery import _core, _spellings
 from tilery._interpreter.loops import with_slices
 from tilery._interpreter.state import current, note
 from tilery._trace import source
@@ -72,8 +72,20 @@ def use(value: Any, kind: str = "read") -> Any:
     return value
 
 
+def attribute(holder: Any, name: str) -> Any:
+    return _spellings.with_numpy_dtype(getattr(holder, name))
+
+
+def method(holder: Any, name: str, *keywords: str) -> Any:
+    if isinstance(holder, np.ndarray | np.generic) and (spelt := _spellings.method_for(name, keywords)):
+        return functools.partial(_watched_call, spelt, holder)
+    return getattr(holder, name)
+
+
 def callee(function: Any) -> Any:
     run = current.get()
+    if spelt := _spellings.function_for(function):
+        return functools.partial(_watched_call, spelt)
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
     if isinstance(function, _core.Dispatcher):
         return instrumented(vars(function)["__wrapped__"])
@@ -137,8 +149,23 @@ class _Instrumenter(ast.NodeTransformer):
         node.operand = self._operand(node.operand)
         return node
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
+        is_plain = isinstance(node.ctx, ast.Load) and not node.attr.startswith("__")
+        return _hook("attribute", node.value, node.attr) if is_plain else node
+
+    def visit_MatchValue(self, node: ast.AST) -> ast.AST:
+        return node
+
+    visit_MatchClass = visit_MatchMapping = visit_MatchValue
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if isinstance(called := node.func, ast.Attribute) and called.attr in _spellings.METHODS:
+            node.func = _hook("method", called.value, called.attr, *(each.arg or "" for each in node.keywords))
+            node.func.args[0] = self.visit(called.value)  # type: ignore[attr-defined]
+            node.args, node.keywords = list(map(self.visit, node.args)), list(map(self.visit, node.keywords))
+        else:
+            self.generic_visit(node)
         if not any(argument in self._kinds for argument in node.args):
             node.func = _hook("callee", node.func)
         return node

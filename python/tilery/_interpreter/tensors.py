@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from tilery import _core
+from tilery._spellings import with_numpy_dtype
 
 
 class OnHost:
@@ -29,7 +30,7 @@ class OnHost:
             self._ours[id(view)] = thing
             return view
         if not is_tensor:
-            return thing
+            return with_numpy_dtype(thing)
         _core.describe(thing)  # Refuses what a compiled kernel does, such as a tensor that requires grad.
         plain = thing.detach()
         if plain.dtype == self._torch.bfloat16:

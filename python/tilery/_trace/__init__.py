@@ -27,6 +27,7 @@ def trace(
     describe: Callable[[Any], Any],
     reorder: bool,
     schedule: Schedule,
+    reach: Any,
 ) -> Traced:
     """Builds the IR for one call.
 
@@ -39,6 +40,7 @@ def trace(
     while True:
         tracer = Calls(function.__name__, describe, reorder, lessons)
         tracer.e.pinned = pinned
+        tracer.e.set_reach(reach)
         with contextlib.suppress(Retrace):
             result = _run(tracer, function, arguments, schedule)
             # Extents that were specialised on along the way are better constants from the start.

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery import _core
+from tilery import _core, _spellings
 from tilery._trace import collections_library, library, numpy_library, python_library  # noqa: F401  (They fill library.)
 from tilery._trace.comprehensions import CONSUMERS, Generator
 from tilery._trace.flow import RESULT, Definition
@@ -133,8 +133,17 @@ class Calls(Loops):
             self.refuse(f"'.{name}' of {describe_type(records)} is not supported in a kernel; take a field first")
         return records.dtype
 
+    def _callee(self, node: ast.Call) -> Any:
+        if not isinstance(node.func, ast.Attribute):
+            return self.evaluate(node.func)
+        holder, name = self.evaluate(node.func.value), node.func.attr
+        self.at(node.func)
+        if isinstance(holder, Value) and (spelt := _spellings.method_for(name, [each.arg for each in node.keywords])):
+            return library.Bound(lambda t, *args, **keywords: t.call(spelt, list(args), keywords), holder, name)
+        return self.attribute(holder, name)
+
     def _evaluate_Call(self, node: ast.Call) -> Any:
-        callee = self.evaluate(node.func)
+        callee = self._callee(node)
         lazily = len(node.args) > 0 and any(callee is consumer for consumer in CONSUMERS)
         args = [self.lazily(node.args[0])] if lazily and isinstance(node.args[0], ast.GeneratorExp) else []
         args += self.spread(node.args[len(args) :])
@@ -153,6 +162,7 @@ class Calls(Loops):
 
     def call(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
         args = [resolve(arg) for arg in args]
+        callee = _spellings.function_for(callee) or callee
         if isinstance(callee, library.Bound):
             args = self.operand(args) if isinstance(callee.holder, Value | np.ufunc) else args
             return self._call_library(callee.name, callee.function, [resolve(callee.holder), *args], keywords)
@@ -202,7 +212,8 @@ class Calls(Loops):
                 "random numbers with a hidden state are not supported in a kernel; pass them in, or use "
                 "ty.random.uniform, normal or integers(seed, counter)"
             )
-        if not isinstance(callee, FunctionType) or package in ("numpy", "tilery"):
+        is_spelling = getattr(callee, "__module__", None) == _spellings.__name__
+        if not isinstance(callee, FunctionType) or (package in ("numpy", "tilery", "torch") and not is_spelling):
             kind = (
                 "the built-in "
                 if isinstance(callee, BuiltinFunctionType | type) and package == "builtins"

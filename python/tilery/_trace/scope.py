@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tilery import _core
+from tilery._spellings import with_numpy_dtype
 from tilery._trace import source
 from tilery._trace.flow import Definition
 from tilery._trace.records import Records
@@ -185,7 +186,7 @@ class Scope:
         """Notes in `added` the objects that become run-time arguments."""
         description = self.describe(thing)
         if description is None:
-            return thing
+            return with_numpy_dtype(thing)
         added.append(thing)
         value = self.e.add_argument(description, name)
         if isinstance(thing, np.ndarray) and thing.dtype.names is not None:
@@ -210,8 +211,8 @@ class Scope:
             self.refuse(f"'{name}' is a set, which a kernel cannot read; use a frozenset, a tuple or an array")
         if id(thing) not in self._captured_values:
             value = self._leaf(name, thing, self.captured)
-            if value is thing:
-                return thing
+            if not isinstance(value, Value | Records):
+                return value
             self._captured_values[id(thing)] = value
         return self._captured_values[id(thing)]
 

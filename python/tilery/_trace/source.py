@@ -14,6 +14,7 @@ from types import CodeType
 from typing import NamedTuple
 
 _IMPORTED_AT = time.time()
+_received: dict[tuple[str, CodeType], list[str]] = {}
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -51,8 +52,16 @@ def _compiled(text: str, flags: int) -> frozenset[CodeType]:
     return frozenset()
 
 
-def _lines_of(code: CodeType, namespace: dict[str, object]) -> list[str]:
+def receive(sources: dict[CodeType, list[str]]) -> None:
+    """Takes the files of functions that another process defined."""
+    for code, lines in sources.items():
+        _received.update(((inner.co_filename, inner), lines) for inner in codes_in(code) if lines)
+
+
+def lines_of(code: CodeType, namespace: dict[str, object]) -> list[str]:
     name = code.co_filename
+    if (name, code) in _received:
+        return _received[name, code]
     if not os.path.isfile(name) or os.path.getmtime(name) < _IMPORTED_AT:
         return linecache.getlines(name, namespace)
     # The file was saved while this process ran, perhaps after the function was read from it.
@@ -91,7 +100,7 @@ def _find_def(code: CodeType, lines: list[str]) -> ast.FunctionDef | None:
 def parse(code: CodeType, namespace: dict[str, object]) -> tuple[FunctionNode, File]:
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise NoSourceError(f"{code.co_name} is a generator or coroutine; a kernel calls only plain functions")
-    lines = _lines_of(code, namespace)
+    lines = lines_of(code, namespace)
     node: FunctionNode | None = None
     if len(lines) >= code.co_firstlineno:
         with contextlib.suppress(SyntaxError):

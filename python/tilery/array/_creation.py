@@ -6,11 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tilery import _core
-from tilery._device import moved, number_of
+from tilery._device import borrow, moved, number_of
 from tilery.array._support import Array, DType, Number, Shape, checked, compiled, dtype_or
-
-_DLPACK_CUDA = 2
-_DEFAULT_STREAM = 1
 
 
 def astype(x: Array, dtype: DType, /, *, copy: bool = True, device: str | None = None) -> Array:
@@ -58,15 +55,7 @@ def _on_host(items: Any, found: list[Array]) -> Any:
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
-    if not isinstance(x, Array):
-        options = {"stream": _DEFAULT_STREAM} if x.__dlpack_device__()[0] == _DLPACK_CUDA else {}
-        try:
-            capsule = x.__dlpack__(max_version=(1, 0), **options)
-        except TypeError:  # The protocol's way to reach a producer from before version 1.
-            capsule = x.__dlpack__(**options)
-        x = _core.from_capsule(capsule)
-        number_of(x.device)
-    return _adapted(x, None, device, copy, BufferError)
+    return _adapted(x if isinstance(x, Array) else borrow(x), None, device, copy, BufferError)
 
 
 def _extents(shape: Shape) -> Any:

@@ -92,7 +92,7 @@ bool only_delegates(const ir::Block& block) {
 
 }  // namespace
 
-std::string host_code(const ir::Function& function, const Target& target, HostOutput output) {
+std::string host_code(const ir::Function& function, const Target& target, HostOutput output, std::string_view symbol) {
   const auto machine = new_machine(target);
   llvm::LLVMContext context;
   llvm::Module module("tilery", context);
@@ -119,6 +119,7 @@ std::string host_code(const ir::Function& function, const Target& target, HostOu
     module.getFunction(kEntrySymbol)->addFnAttr(llvm::Attribute::NoInline);
     module.getFunction(kEntrySymbol)->addFnAttr(llvm::Attribute::OptimizeNone);
   }
+  if (!symbol.empty()) module.getFunction(kEntrySymbol)->setName(symbol);
   llvm::legacy::PassManager passes;
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
   const auto kind =

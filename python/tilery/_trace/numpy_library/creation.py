@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tilery import _vocabulary
+from tilery import _beyond_numpy
 from tilery._trace.expressions import Expressions as Tracer
 from tilery._trace.library import FOLDED, implements
 from tilery._trace.numpy_library.arguments import dtype_name, dtype_of, extents, flag, integer, into, order_of, shape_of
@@ -126,7 +126,7 @@ implements(method="copy")(lambda t, a, order="C": _astype(t, a, dtype_of(t, a), 
 implements(method="fill")(lambda t, a, value: t.e.set_item(a, [...], value))
 implements(method="item")(lambda t, a: t.e.python_item(a))
 
-for _type in (*(np.dtype(code).type for code in "?bhilqBHILQefd"), _vocabulary.bfloat16):
+for _type in (*(np.dtype(code).type for code in "?bhilqBHILQefd"), _beyond_numpy.bfloat16):
     implements(_type)(
         functools.partial(lambda name, t, value=0: t.e.astype(t.e.value(value), name), np.dtype(_type).name)
     )

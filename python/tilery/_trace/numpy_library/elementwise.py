@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery import _core, _vocabulary
+from tilery import _beyond_numpy, _core
 from tilery._trace.expressions import Expressions as Tracer
 from tilery._trace.expressions import index_items
 from tilery._trace.library import UFUNC_METHODS, implements
@@ -26,8 +26,8 @@ def _ufunc(
 for _name in _core.UFUNCS:
     if hasattr(np, _name):
         implements(getattr(np, _name))(functools.partial(_ufunc, _name, getattr(np, _name).nin))
-implements(_vocabulary.rsqrt)(functools.partial(_ufunc, "rsqrt", 1))
-implements(_vocabulary.erf)(functools.partial(_ufunc, "erf", 1))
+implements(_beyond_numpy.rsqrt)(functools.partial(_ufunc, "rsqrt", 1))
+implements(_beyond_numpy.erf)(functools.partial(_ufunc, "erf", 1))
 
 
 def _ufunc_name(t: Tracer, ufunc: np.ufunc, arity: int = 2) -> str:

@@ -1,0 +1,375 @@
+"""Random kernels, with their arguments and options.
+
+Each statement is tried on NumPy as it is written, and kept only if its floats are small whole numbers. Sums in any
+order then have one answer, so results compare exactly.
+"""
+
+import ctypes
+import dataclasses
+import itertools
+import mmap
+import random
+import re
+import textwrap
+import types
+
+import numpy as np
+
+DTYPES = [
+    *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16"),
+    *("float32", "float32", "float32", "float64", "float64", "int32", "complex64", "complex128"),
+]
+SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 31, 32, 33, 64, 67, 100, 128, 257, 300, 1000, 5003, 70001]
+LARGEST = 300_000
+LARGEST_LOOPED = 3000
+
+
+@dataclasses.dataclass(frozen=True)
+class Argument:
+    dtype: str
+    axes: tuple[int, ...]  # Into Case.sizes.
+    order: tuple[int, ...]
+    steps: tuple[int, ...]
+    shares: bool  # With the last argument, if that has its dtype and is large enough.
+    has_specials: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    seed: int
+    sizes: tuple[int, ...]
+    arguments: tuple[Argument, ...]
+    statements: tuple[str, ...] = ()
+    results: tuple[str, ...] = ()
+    reorder: bool = True
+    schedule: str = ""
+    is_retuned: bool = False
+
+    def source(self, for_numpy=False):
+        """NumPy does not always read an assignment's right side first, so its version copies what «» marks."""
+        lines = [*self.statements, f"return ({''.join(f'{result}, ' for result in self.results)})"]
+        body = textwrap.indent("\n".join(lines), "    ")
+        names = "".join(f"x{k}, " for k in range(len(self.arguments)))
+        return f"def program({names}n):\n{unmarked(body, for_numpy)}\n"
+
+    def arrays(self):
+        """The memory, and the arguments that view it."""
+        rng, memory, views = np.random.default_rng(self.seed), [], []
+        for argument in self.arguments:
+            shape = [self.sizes[argument.axes[axis]] * abs(argument.steps[axis]) for axis in argument.order]
+            count = int(np.prod(shape))
+            if not (argument.shares and memory and memory[-1].dtype == argument.dtype and memory[-1].size >= count):
+                memory.append(guarded(numbers(rng, count, argument), at_end=rng.random() < 0.8))
+            whole = memory[-1][memory[-1].size - count :].reshape(shape).transpose(np.argsort(argument.order))
+            views.append(whole[tuple(slice(None, None, step) for step in argument.steps)])
+        return memory, [*views, self.seed % 5]
+
+
+def unmarked(text, for_numpy):
+    return re.sub("«(.*?)»", r"np.copy(\1)" if for_numpy else r"\1", text)
+
+
+def numbers(rng, count, argument):
+    kind = np.dtype(argument.dtype).kind
+    values = rng.integers(0 if kind in "bu" else -4, 2 if kind == "b" else 5, count).astype(argument.dtype)
+    if kind == "c":
+        values.imag = rng.integers(-2, 3, count)
+    elif argument.has_specials and kind != "b" and count:
+        ends = (
+            [np.nan, np.inf, -np.inf, -0.0] if kind == "f" else [np.iinfo(values.dtype).min, np.iinfo(values.dtype).max]
+        )
+        values[rng.integers(0, count, 3)] = rng.choice(np.array(ends, values.dtype), 3)
+    return values
+
+
+def guarded(values, at_end):
+    """A copy that touches a page which faults, on one side or the other."""
+    room = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, room + 2 * mmap.PAGESIZE), np.uint8)
+    for start in (0, room + mmap.PAGESIZE):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + start), mmap.PAGESIZE, 0) == 0
+    first = mmap.PAGESIZE + (room - values.nbytes if at_end else 0)
+    copy = pages[first : first + values.nbytes].view(values.dtype)
+    copy[:] = values
+    return copy
+
+
+def _each(ranges):
+    return ranges[0] if len(ranges) == 1 else itertools.product(*ranges)
+
+
+def _tiles(*extents, size=None):
+    return _each([[slice(at, min(at + 50, extent)) for at in range(0, extent, 50)] for extent in extents])
+
+
+PLAIN_LOOPS = types.SimpleNamespace(tile=_tiles, grid=lambda *extents: _each(list(map(range, extents))))
+
+
+def is_exact(value):
+    value = np.asarray(value)
+    if value.size > LARGEST or value.ndim > 5:
+        return False
+    if value.dtype.kind not in "fc":
+        return True
+    parts = np.abs(np.stack([value.real, value.imag]))
+    finite = parts[np.isfinite(parts)]
+    limit = 2000 if value.dtype == np.float16 else 2**11 if value.dtype.kind == "c" else 2**20
+    return (value.dtype.kind == "f" or finite.size == parts.size) and finite.max(initial=0) < limit
+
+
+class Writer:
+    def __init__(self, seed):
+        self.random = r = random.Random(seed)
+        sizes = [LARGEST] * 3
+        while np.prod([max(size, 1) for size in sizes]) > LARGEST:
+            sizes = r.choices(SIZES, k=3)
+        main = r.choice(DTYPES)
+        arguments = []
+        for _ in range(r.randint(1, 3)):
+            axes = r.choice([(0,), (1,), (0, 1), (0, 1), (0, 1), (1, 2), (1, 0), (2, 0, 1), (0, 1, 2)])
+            order, is_plain = list(range(len(axes))), r.random() < 0.6
+            if not is_plain:
+                r.shuffle(order)
+            steps = tuple(1 if is_plain else r.choice([1, 1, -1, 2, -2, 3]) for _ in axes)
+            dtype = main if r.random() < 0.7 else r.choice(DTYPES)
+            arguments.append(Argument(dtype, axes, tuple(order), steps, r.random() < 0.15, r.random() < 0.25))
+        self.case = Case(seed, tuple(sizes), tuple(arguments), reorder=r.random() < 0.85, is_retuned=r.random() < 0.2)
+        self.loops = []
+        self.restart()
+
+    def restart(self):
+        *arrays, n = self.case.arrays()[1]
+        self.names = {f"x{k}": array for k, array in enumerate(arrays)} | {"n": n}
+        for statement in self.case.statements:
+            self.run(statement)
+
+    def run(self, text):
+        exec(unmarked(text, for_numpy=True), {"np": np, "ty": PLAIN_LOOPS}, self.names)
+
+    def pick(self, *choices):
+        choice = self.random.choice(choices)
+        return choice() if callable(choice) else choice
+
+    def array(self, rank=None, largest=LARGEST):
+        """The name of one, and more often of a recent one."""
+        fitting = [
+            name
+            for name, value in self.names.items()
+            if name[0] in "xv" and np.size(value) <= largest and (np.ndim(value) == rank if rank else np.ndim(value))
+        ]
+        return self.random.choices(fitting, range(1, len(fitting) + 1))[0]
+
+    def operand(self):
+        any_value = [name for name in self.names if name[0] in "xv"]
+        return self.pick(self.array, self.array, self.array, lambda: self.pick(*any_value), "2", "3.0", "n")
+
+    def axis(self, name):
+        return self.random.randrange(-1, self.names[name].ndim)
+
+    def subscript(self, name):
+        items = [":", ":", "1:", ":-1", "::-1", "::2", "1::3", "n:", ":n", "2:-2", "0", "-1", "None"]
+        return ", ".join(self.pick(*items) for _ in range(self.random.randint(1, self.names[name].ndim)))
+
+    def require_exact(self, *expressions):
+        if not all(is_exact(eval(each, {"np": np}, self.names)) for each in expressions):
+            raise ArithmeticError
+
+    def require_summable(self, name):
+        """Every partial sum, in any order, is exact."""
+        value = np.asarray(self.names[name])
+        if value.dtype.kind in "fc":
+            sizes = np.nan_to_num(np.abs(value), posinf=0)
+            if sizes.sum(dtype=np.float64) >= (2000 if value.dtype == np.float16 else 2**23):
+                raise ArithmeticError
+
+    def elementwise(self):
+        a, b, c = self.array(), self.operand(), self.pick("2", "n", self.operand)
+        if np.broadcast(*(self.names.get(x, 0) for x in (a, b, c))).size > LARGEST:
+            raise ArithmeticError
+        is_whole = all(np.asarray(self.names.get(x, 0.0 if x == "3.0" else 0)).dtype.kind in "biu" for x in (a, b))
+        operators = [*"++--**", "<", "==", ">=", *(["//", "%", "&", "|", "^", ">>"] if is_whole else [])]
+        return self.pick(
+            *[lambda: f"{a} {self.pick(*operators)} {b}"] * 5,
+            lambda: f"np.{self.pick('minimum', 'maximum', 'fmax', 'logical_xor')}({a}, {b})",
+            lambda: f"np.{self.pick('negative', 'square', 'isnan', 'conjugate', 'real')}({a})",
+            lambda: f"np.{self.pick('abs', 'sign')}({a}.real)",
+            lambda: f"np.where({a} > 0, {b}, {c})",
+            lambda: f"np.clip({a}.real, 0, 3)",
+            lambda: self.conversion(a),
+        )
+
+    def conversion(self, a):
+        dtype, value = np.dtype(self.pick(*DTYPES)), self.names[a].real
+        if value.dtype.kind == "f" and dtype.kind in "iu" and not ((value >= 0) & (value < 128)).all():
+            raise ArithmeticError
+        return f"{a}.real.astype(np.{dtype})"
+
+    def view(self):
+        a = self.array()
+        return self.pick(
+            *[lambda: f"{a}[{self.subscript(a)}]"] * 3,
+            f"{a}.T",
+            f"{a}[..., None]",
+            lambda: f"np.swapaxes({a}, 0, {self.axis(a)})",
+            lambda: f"{a}.copy().reshape({self.pick('-1', f'-1, {a}.shape[-1]', f'{a}.shape[::-1]', '2, -1')})",
+            lambda: f"np.roll({a}, {self.pick('1', '-2', 'n')}, {self.axis(a)})",
+            lambda: f"np.concatenate([{a}, {self.array(self.names[a].ndim)}], {self.axis(a)})",
+            lambda: f"np.stack([{a}, {self.array(self.names[a].ndim)}], {self.axis(a)})",
+            lambda: f"np.pad({a}, {self.pick('1', '(0, 2)')})",
+            lambda: f"np.take({a}, {self.positions(a, -1)}, -1)",
+            lambda: f"{a}[{self.positions(a, 0)}]",
+            lambda: f"{a}[{a}.real > 0]",
+        )
+
+    def positions(self, array, axis):
+        name = self.array(1, LARGEST * self.names[array].shape[axis] // max(self.names[array].size, 1))
+        if not np.isfinite(self.names[name]).all():
+            raise ArithmeticError
+        return f"{name}.real.astype(np.int64) % {array}.shape[{axis}]"
+
+    def reduction(self):
+        a = self.array()
+        self.require_summable(a)
+        axes = self.pick(lambda: self.axis(a), lambda: self.axis(a), None, (0, -1))
+        return self.pick(
+            *[lambda: f"{a}.{self.pick('sum', 'sum', 'max', 'min', 'any')}({axes}, keepdims={self.pick(0, 1) == 1})"]
+            * 4,
+            lambda: f"{a}.real.{self.pick('argmax', 'argmin')}({self.axis(a)})",
+            lambda: f"np.{self.pick('cumsum', 'maximum.accumulate')}({a}, {self.axis(a)})",
+            lambda: f"np.sort({a}.real, {self.axis(a)})",
+        )
+
+    def factors(self, rank=None):
+        a, b = self.array(rank), self.array(rank) + self.pick("", ".mT")
+        left, right = self.names[a], eval(b, {}, self.names)
+        if (
+            max(left.size, 1) * right.size > 20 * LARGEST * max(left.shape[-1], 1)
+            or np.prod(left.shape[:-1]) * right.shape[-1] > LARGEST
+        ):
+            raise ArithmeticError
+        self.require_exact(f"np.nan_to_num(abs({a}), posinf=0) @ np.nan_to_num(abs({b}), posinf=0)")
+        return a, b
+
+    def write(self):
+        a, b = self.array(), self.operand()
+        operator, source = self.pick("=", "=", "+=", "-=", "*="), b if b[0] not in "xv" else f"«{b}»"
+        kinds = (np.asarray(self.names.get(x, 0.0 if x == "3.0" else 0)).dtype.kind for x in (a, b))
+        if "biufc".index(next(kinds)) < "biufc".index(next(kinds)):
+            raise ArithmeticError
+        return self.pick(
+            f"{a}[...] {operator} {source}",
+            lambda: f"{a}[{self.subscript(a)}] {operator} {source}",
+            f"{a}[1:] {operator} «{a}[:-1]»",
+            lambda: f"{a}[{a}.real > 1] {operator} {self.pick('2', 'n')}",
+            lambda: f"np.add.at({a}, {self.positions(a, 0)}, 1)",
+        )
+
+    def tiles(self, v, i, j, k):
+        a, size = self.array(2), self.pick("", "", ", size=4", ", size=32")
+        self.require_summable(a)
+
+        def product():
+            a, b = self.factors(2)
+            return f"""
+                {v} = np.zeros(({a}.shape[0], {b}.shape[1]), np.result_type({a}.dtype, {b}.dtype))
+                assert {a}.shape[1] == {b}.shape[0]
+                for {i}, {j} in ty.tile(*{v}.shape{size}):
+                    for {k} in ty.tile({a}.shape[1]):
+                        {v}[{i}, {j}] += {a}[{i}, {k}] @ {b}[{k}, {j}]"""
+
+        def mapped():
+            b = self.array(2) + self.pick("", ".T")
+            if eval(b, {}, self.names).shape != self.names[a].shape:
+                raise ValueError
+            return f"""
+                {v} = {a} + {b}
+                for {i}, {j} in ty.tile(*{v}.shape{size}):
+                    {v}[{i}, {j}] += np.maximum({a}[{i}, {j}], {b}[{i}, {j}])"""
+
+        return self.pick(
+            product,
+            mapped,
+            f"""
+                {v} = np.zeros({a}.shape[1], {a}[:0].sum().dtype)
+                for {i}, {j} in ty.tile(*{a}.shape{size}):
+                    {v}[{j}] += {a}[{i}, {j}].sum(axis=0)""",
+            f"""
+                {v} = {a}.copy()
+                for {i} in ty.tile(len({a}){size}):
+                    {v}[{i}] -= {a}[{i}].max(axis=1, keepdims=True)""",
+        )
+
+    def elements(self, v, i, j, k):
+        a, loop = self.array(2, LARGEST_LOOPED), self.pick("ty.grid", "range")
+        self.require_summable(a)
+        here, near = f"{a}[{i}, {j}]", f"{a}[{self.pick(i, f'{i} - 1', '0')}, {self.pick(j, f'{j} - 1', f'{j} // 2')}]"
+        term = self.pick(here, near, f"{here} + {near}", f"max({here}, {near})", f"({near} if {here} > 0 else {here})")
+        inner = self.pick(f"{a}.shape[1]", f"1, {a}.shape[1], 2", f"min({i}, {a}.shape[1])")
+        update = self.pick(
+            f"{v}[{i}, {j}] = {term}",
+            f"{v}[{i}, 0] += {term}",
+            f"{v}[0, {j}] += {term}",
+            f"{v}[{i}, {j}] = {v}[{i}, {j} - 1] + {term}",
+            f"{v}[{j} % len({a}), {i} % {a}.shape[1]] += {term}",
+            f"{v}[{i}] += {a}[{j} % len({a})]",
+            *([f"{v}[{i}, {j}] = max({v}[{i} - 1, {j}], {v}[{i}, {j} - 1]) + {here}"] if loop == "range" else []),
+        )
+        guard = self.pick("True", "True", f"{here} > 1", f"({i} + {j}) % 3")
+        jump = self.pick("pass", "pass", "pass", "break", "continue")
+        self.loops = [i, j] if jump == "pass" else []
+        return f"""
+                {v} = np.zeros_like({a})
+                for {i} in {loop}(len({a})):
+                    for {j} in range({inner}):
+                        if {near} == 2:
+                            {jump}
+                        if {guard}:
+                            {update}"""
+
+    def statement(self):
+        count = len(self.case.statements)
+        v, loops = f"v{count}", [f"{letter}{count}" for letter in "ijk"]
+        assigned = (
+            [self.elementwise] * 5 + [self.view] * 3 + [self.reduction] * 3 + [lambda: " @ ".join(self.factors())]
+        )
+        text = self.pick(
+            *[lambda: f"{v} = {self.pick(*assigned)}"] * 8,
+            self.write,
+            lambda: self.tiles(v, *loops),
+            lambda: self.elements(v, *loops),
+        )
+        return textwrap.dedent(text).strip()
+
+    def add_statement(self):
+        loops = self.loops
+        try:
+            text = self.statement()
+        except (ArithmeticError, ValueError, TypeError, IndexError):
+            self.loops = loops
+            return
+        try:
+            self.run(text)
+            self.require_exact(*(name for name in self.names if name[0] in "xv"))
+            self.case = dataclasses.replace(self.case, statements=(*self.case.statements, text))
+        except (ArithmeticError, ValueError, TypeError, IndexError, AssertionError):
+            self.loops = loops
+            self.restart()
+
+    def finish(self):
+        made = [name for name in self.names if name[0] == "v"] or ["x0"]
+        results = {made[-1], *self.random.sample(made, min(len(made), self.random.randint(0, 2)))}
+        schedule = ""
+        if self.loops and self.random.random() < 0.4:
+            i, j = self.loops
+            schedule = self.pick(f"split({i!r}, 4)", f"split({j!r}, 3)", f"reorder({j!r}, {i!r})", f"unroll({j!r}, 2)")
+        return dataclasses.replace(self.case, results=tuple(sorted(results)), schedule=schedule)
+
+
+def case_for(seed):
+    with np.errstate(all="ignore"):
+        writer = Writer(seed)
+        wanted = writer.random.randint(1, 7)
+        for _ in range(8 * wanted):
+            if len(writer.case.statements) < wanted:
+                writer.add_statement()
+        return writer.finish()

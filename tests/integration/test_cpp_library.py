@@ -1,0 +1,23 @@
+"""A separate CMake project uses the installed library."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_find_package(tmp_path):
+    if not (ROOT / "build/dev/libtilery.so").exists():
+        pytest.skip("needs a build by make")
+    cmake, prefix, build = Path(sys.executable).with_name("cmake"), tmp_path / "prefix", tmp_path / "build"
+    for arguments in (
+        ["--install", ROOT / "build/dev", "--prefix", prefix],
+        ["-S", ROOT / "examples/cpp", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_FLAGS=-Wall -Werror"],
+        ["--build", build],
+    ):
+        subprocess.run([cmake, *arguments], check=True)
+    for target in ("cpu", "opencl"):
+        assert subprocess.check_output([build / "styles", target], text=True).split() == ["0.5", "39", "-2"]
