@@ -36,7 +36,16 @@ def _native(folder: Path, source: str, *options: object) -> Callable[..., int]:
     return ctypes.CDLL(library).add_repeatedly
 
 
-def _callers(x: torch.Tensor, y: torch.Tensor, repeats: int, folder: Path) -> Calls:
+def _natives(examples: list[tuple[torch.Tensor, ...]], folder: Path) -> dict[str, Callable[..., int]]:
+    exported, built = add.export(folder, *examples[0], also=examples[1:]), ROOT / "build/dev"
+    gpu = ["-DON_GPU"] * examples[0][0].is_cuda
+    return {
+        "exported C": _native(folder, "add_exported.cc", *gpu, exported.library, f"-Wl,-rpath,{folder}"),
+        "C++": _native(folder, "add_built.cpp", "-std=c++20", built / "libtilery.so", f"-Wl,-rpath,{built}"),
+    }
+
+
+def _callers(x: torch.Tensor, y: torch.Tensor, repeats: int, natives: dict[str, Callable[..., int]]) -> Calls:
     def through(library: str) -> Callable[[], Array]:
         given = [importlib.import_module(library).from_dlpack(each) for each in (x, y)]
         np.testing.assert_array_equal(torch.from_dlpack(add(*given))[-8:].cpu(), (x + y)[-8:].cpu())
@@ -49,27 +58,20 @@ def _callers(x: torch.Tensor, y: torch.Tensor, repeats: int, folder: Path) -> Ca
         return call
 
     calls = {name: through(name) for name in ("cupy" if x.is_cuda else "numpy", "torch", "tilery.array", "jax.numpy")}
-    folder.mkdir()
-    exported, built = add.export(folder, x, y), ROOT / "build/dev"
-    gpu = ["-DON_GPU"] * x.is_cuda
-    calls["exported C"] = natively(_native(folder, "add_exported.cc", *gpu, exported.library, f"-Wl,-rpath,{folder}"))
-    calls["C++"] = natively(
-        _native(folder, "add_built.cpp", "-std=c++20", built / "libtilery.so", f"-Wl,-rpath,{built}")
-    )
+    calls |= {name: natively(function) for name, function in natives.items()}
     return calls | {"torch.add": functools.partial(torch.add, x, y)}
 
 
 def interfaces(options: Options, checker: Checker) -> None:
     finish = Gpu(options, checker).finish if options.device == "cuda" else int
-    columns = []
+    length = 1 << (28 if options.device == "cuda" else 24)
+    examples = [tuple(torch.rand(2, count, device=options.device)) for count in (8, length)]
     with tempfile.TemporaryDirectory() as folder:
-        for length, repeats in ((8, NATIVE_REPEATS), (1 << (28 if options.device == "cuda" else 24), 1)):
-            x, y = torch.rand(2, length, device=options.device)
-            calls = _callers(x, y, repeats, Path(folder, str(length)))
-            times = race(calls, rounds=15, finish=finish, pause=options.device == "cpu")
-            columns.append(
-                {name: time / (repeats if name in ("exported C", "C++") else 1) for name, time in times.items()}
-            )
+        natives = _natives(examples, Path(folder))
+    columns = []
+    for (x, y), repeats in zip(examples, (NATIVE_REPEATS, 1), strict=True):
+        times = race(_callers(x, y, repeats, natives), rounds=15, finish=finish, pause=options.device == "cpu")
+        columns.append({name: time / (repeats if name in natives else 1) for name, time in times.items()})
     tiny, large = columns
     table = Table(
         f"x + y of float32 on {options.device}: µs per call", ["interface", "8 elements", f"{length}", "over least"]

@@ -1,6 +1,7 @@
 """The examples against NumPy in float64."""
 
 import functools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -80,7 +81,7 @@ def test_listed_gpu_sizes(workload):
     from bench.checking import Checker
     from bench.gpu import Gpu
 
-    gpu = Gpu("cuda", Checker())
+    gpu = Gpu(SimpleNamespace(rehearse=False), Checker())
     inputs = gpu.inputs(workload, workload.gpu)
     result = workload.function()(*inputs)
     assert result.dtype == (torch.int64 if workload.name == "nearest_centre" else inputs[0].dtype)

@@ -166,8 +166,8 @@ class Kernel(_core.Dispatcher):
 
         return _torch.adapted(self, bound)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.__class__ = _Method
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name, as a function; or else with its source, options and tuned choices."""
@@ -186,6 +186,13 @@ class Kernel(_core.Dispatcher):
 
     def __repr__(self) -> str:
         return f"<tilery.Kernel {self.__wrapped__.__qualname__}>"
+
+
+class _Method(Kernel):
+    """A kernel in a class's body. Others have no __get__, with which torch 2.11 cannot trace them as attributes."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
 
 
 def _visible_call(self: Kernel, /, *args: Any, **kwargs: Any) -> Any:

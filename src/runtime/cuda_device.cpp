@@ -135,8 +135,9 @@ bool Device::is_capturing(Stream stream) const {
 
 void* Device::allocate(int64_t bytes, Stream stream) const {
   void* memory = nullptr;
-  const int result =
-      bytes < 0 ? kErrorOutOfMemory : api.MemAllocFromPoolAsync(&memory, std::max<int64_t>(bytes, 1), pool_, stream);
+  // An atomic update of a narrow element swaps the whole word that holds it.
+  const size_t words = std::max<size_t>((static_cast<size_t>(bytes) + 3) / 4, 1);
+  const int result = bytes < 0 ? kErrorOutOfMemory : api.MemAllocFromPoolAsync(&memory, 4 * words, pool_, stream);
   if (result == kErrorOutOfMemory) throw out_of_memory(bytes, fmt::format("cuda:{}", ordinal_));
   check(result, "allocate memory");
   return memory;

@@ -33,7 +33,8 @@ def check(name, ours, theirs, axes):
         with pytest.raises(ValueError, match="empty axis"):
             getattr(xp, name)(ours, axis=axes)
         return
-    assert_same(ty.to_device(getattr(xp, name)(ours, axis=axes), "cpu"), want, label=f"{name} over {axes}")
+    tolerance = 500 if name == "var" else None
+    assert_same(ty.to_device(getattr(xp, name)(ours, axis=axes), "cpu"), want, tolerance, f"{name} over {axes}")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

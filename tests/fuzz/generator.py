@@ -296,7 +296,7 @@ class Writer:
             f"""
                 {v} = {a}.copy()
                 for {i} in ty.tile(len({a}){size}):
-                    {v}[{i}] -= {a}[{i}].max(axis=1, keepdims=True)""",
+                    {v}[{i}] *= {a}[{i}].max(axis=1, keepdims=True)""",
         )
 
     def elements(self, v, i, j, k):
