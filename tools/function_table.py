@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import tilery as ty
+from tilery import _spellings
 from tilery._trace import library
 
 PAGE = Path(__file__).parent.parent / "docs" / "functions.md"
@@ -101,6 +102,9 @@ def page() -> str:
             "|---|---|",
             *others,
             "",
+            "## torch's spellings\n",
+            f"Of `torch` or `torch.nn.functional`: {listed(_spellings.FUNCTIONS)}\n",
+            f"As methods: {listed(_spellings.METHODS)}\n",
         ]
     )
 

@@ -1,6 +1,5 @@
 #include "interrupts.h"
 
-#include <ctime>
 #include <utility>
 
 #include "bindings.h"
@@ -38,12 +37,7 @@ const volatile std::sig_atomic_t* watch_for_interrupts() {
   if (main_thread == 0)
     main_thread = nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   if (PyThread_get_thread_ident() != main_thread) return nullptr;
-  // Once in a tick of this clock, since asking the system takes as long as a small call.
-  static timespec last{};
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  if (const timespec before = std::exchange(last, now); before.tv_nsec != now.tv_nsec || before.tv_sec != now.tv_sec)
-    stand_before_python();
+  stand_before_python();
   interrupted = 0;
   // One that came while the kernel was being compiled has not been acted on yet.
   if (PyErr_CheckSignals() != 0) throw nb::python_error();

@@ -161,7 +161,7 @@ nb::object Variant::run(Frame& frame) const {
   prepare(frame);
   if (!selection_.serves(frame.arguments)) return {};
   if (!brevity_.holds_for(frame)) {
-    frame.stop = watch_for_interrupts();
+    if (!is_gpu(placement_.device)) frame.stop = watch_for_interrupts();
     frame.release_gil();
   }
   bool served = false;

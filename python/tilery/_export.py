@@ -126,7 +126,8 @@ def _link(work: Path, symbol: str, count: int, libraries: Sequence[Path]) -> Non
         [
             *compiler,
             *("-shared", "-fPIC", "-O1", "-o", f"lib{symbol}.so", "glue.c", *(f"code{n}.o" for n in range(count))),
-            *(_PACKAGE / "libtilery_runtime.a", *libraries, "-l:libstdc++.so.6", "-lm", "-ldl", "-pthread"),
+            *map(str, (_PACKAGE / "libtilery_runtime.a", *libraries)),
+            *("-l:libstdc++.so.6", "-lm", "-ldl", "-pthread"),
             *(options, "-Wl,--disable-new-dtags,-rpath,$ORIGIN"),
         ],
         cwd=work,

@@ -1,6 +1,5 @@
 """Arrays of JAX, CuPy and any other library that DLPack can share, as arguments and results."""
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +16,6 @@ def _package_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
-@functools.lru_cache(maxsize=256)
 def is_foreign(kind: type) -> bool:
     read_directly = np.ndarray, _core.DeviceArray, getattr(sys.modules.get("torch"), "Tensor", np.ndarray)
     return hasattr(kind, "__dlpack__") and not issubclass(kind, read_directly)

@@ -152,7 +152,7 @@ class Kernel(_core.Dispatcher):
         return self._call_by_name(dict(zip(self._signature.parameters, bound, strict=True)))
 
     def _call_by_name(self, arguments: dict[str, Any]) -> Any:
-        bound = inspect.BoundArguments(self._signature, arguments)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, arguments)
         return self(*bound.args, **bound.kwargs)
 
     def _adapted(self, bound: tuple[Any, ...]) -> Any:

@@ -63,12 +63,19 @@ class ReductionSplitter : public Rewriter {
     reducing_ = nullptr;
   }
 
+  int64_t straight_piece(const Nest& nest, size_t sweeps) {
+    if (!target_.is_device()) return sweeps > 1 ? kPieceReadTwice : kStraightPiece;
+    // Long pieces of a short array would leave most multiprocessors idle.
+    constexpr int64_t kShortPiece = 2048;
+    return holds(b, b.le(b.product(map(nest.extents())), b.index(512 * kShortPiece))) ? kShortPiece : kStraightPiece;
+  }
+
   // A loop that reduces into variables of the host's.
   bool split_whole(Op* loop) {
     if (accumulators_of(loop).empty()) return false;
     const Nest nest(loop);
     const auto partials = std::make_shared<PartialResults>(*this, old_function, loop);
-    const int64_t straight = partials->loops().size() > 1 && !target_.is_device() ? kPieceReadTwice : kStraightPiece;
+    const int64_t straight = straight_piece(nest, partials->loops().size());
     const int64_t length = loop->flag(kOnGroups)                                             ? 1
                            : !any_op(nest.body(), is_loop)                                   ? straight
                            : !wants_lanes(nest.innermost(), kLanes) && !loop->flag(kOnLanes) ? 1

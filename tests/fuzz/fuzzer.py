@@ -51,7 +51,7 @@ def on_gpu(kernel, memory, arguments):
 
 
 def outcome(case, device):
-    """What went wrong, "same", or "refused" for a schedule that is."""
+    """What went wrong, "same", or "refused" where the language says so."""
     memory, arguments = case.arrays()
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         want = [*defined(case.source(for_numpy=True), PLAIN_LOOPS)(*arguments), *memory]
@@ -68,6 +68,8 @@ def outcome(case, device):
         got = on_gpu(kernel, memory, arguments) if device == "cuda" else [*kernel(*arguments), *memory]
     except Exception as error:
         is_refusal = case.schedule and isinstance(error, ty.CompileError) and case.schedule[:5] in str(error)
+        # A length that depends on data never broadcasts.
+        is_refusal = is_refusal or (".real > 0]" in case.source() and "broadcast" in str(error) and "1" in str(error))
         return "refused" if is_refusal else f"{type(error).__name__}: {error}"
     for number, (a, b) in enumerate(zip(map(np.asarray, got), map(np.asarray, want), strict=True)):
         if (a.dtype, a.shape) != (b.dtype, b.shape):
@@ -149,7 +151,7 @@ def _batch(seeds, device, deadline, shrinks):
     return counts
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "opencl", "cuda"), default="cpu")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9), help="the first; by default, a fresh one")
@@ -157,7 +159,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=np.inf)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--shrink", action=argparse.BooleanOptionalAction, default=True)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     seeds, deadline = range(options.seed, options.seed + options.count), time.monotonic() + options.seconds
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(options.jobs) as pool:
         os.environ.update(TILERY_CACHE_DIR=cache, POCL_CACHE_DIR=cache)

@@ -41,7 +41,7 @@ def save(context: Any, kernel: "Kernel", bound: tuple[Any, ...], result: Any) ->
     context.kernel, context.kept, context.named, context.result = kernel, *map(_emptied, (kept, named, result))
 
 
-@torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+@torch.autograd.function.once_differentiable
 def gradients(context: Any, *grads: torch.Tensor) -> tuple[Any, ...]:
     """One for each tensor among the arguments."""
     found = context.kernel._backward._call_by_name(
@@ -84,5 +84,5 @@ def call(kernel: "Kernel", bound: tuple[Any, ...]) -> Any:
         outline.append(context.result)
         return tuple(_tensors_in(result))
 
-    results = _Call.apply(run, *tensors)  # type: ignore[no-untyped-call]
+    results = _Call.apply(run, *tensors)
     return _filled(outline[0], results)

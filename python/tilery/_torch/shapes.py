@@ -69,7 +69,7 @@ class Outline:
 
         @functools.cache
         def value(formula: Any) -> Any:
-            name, *parts = formula or (None,)
+            name, *parts = formula or ("unknown",)
             if name == "const":
                 return parts[0]
             if name in ("scalar", "size"):

@@ -10,6 +10,7 @@
 #include <map>
 
 #include "codegen/host/arithmetic.h"
+#include "codegen/host/long_loops.h"
 #include "codegen/host/matrices.h"
 #include "codegen/numbering.h"
 #include "ir/linear.h"
@@ -357,22 +358,6 @@ class HostEmitter final : public Emitter<Value*> {
     b.SetInsertPoint(next);
   }
 
-  // Inner loops are spared the test, and so is a lone one that streams vectors, which memory soon ends.
-  bool may_run_long(const Op& loop) const {
-    constexpr int64_t kFewTrips = 1024;
-    if (loop.operands[0]->range.high <= kFewTrips) return false;
-    const auto is_loop = [](const Op* op) { return op->is(Kind::For) && op->operands[0]->range.high > kFewTrips; };
-    const auto is_nest = [&](const Op* op) { return is_loop(op) && ir::any_op(op->body(), is_loop); };
-    const auto streams = [](const Op* op) { return op->is(Kind::LoadLanes) || op->is(Kind::StoreLanes); };
-    const auto delegates = [](const Op* op) { return op->is(Kind::Tasks) || op->is(Kind::Launch); };
-    const auto touches_memory = [](const Op* op) {
-      return op->has(ir::kReads | ir::kWrites) && !op->operands[0]->is(Kind::Var);
-    };
-    if (ir::any_op(loop.body(), is_nest) || ir::any_op(loop.body(), delegates)) return true;
-    return open_loops_ == 0 ? ir::any_op(loop.body(), is_loop) || !ir::any_op(loop.body(), streams)
-                            : !ir::any_op(loop.body(), touches_memory);
-  }
-
   void stop_if_asked() {
     Value* asked = b.CreateLoad(b.getInt32Ty(), field(call_, offsetof(TyCall, stop), b.getPtrTy()), true);
     require(b.CreateIsNull(asked), [&] { return llvm::ConstantInt::getSigned(b.getInt32Ty(), TY_STOPPED); });
@@ -401,7 +386,7 @@ class HostEmitter final : public Emitter<Value*> {
     emit(op.body());
     --open_loops_;
     cursors_.clear();
-    if (may_run_long(op)) stop_if_asked();
+    if (may_run_long(op, open_loops_ == 0)) stop_if_asked();
     Value* next = b.CreateAdd(counter, b.getInt64(1), "", true, true);
     counter->addIncoming(next, b.GetInsertBlock());
     b.CreateCondBr(b.CreateICmpNE(next, extent), body, after);

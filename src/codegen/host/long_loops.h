@@ -1,0 +1,11 @@
+// Which loops test TyCall.stop.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tilery::codegen {
+
+// Inner loops that walk through memory are spared, as is a lone one that streams vectors: their arrays soon end them.
+bool may_run_long(const ir::Op& loop, bool is_outermost);
+
+}  // namespace tilery::codegen
