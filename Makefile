@@ -62,6 +62,7 @@ wheel: build/has-build build/has-wheel
 	CMAKE_ARGS="$(TOOLCHAIN) -DCMAKE_CXX_FLAGS_RELEASE='$(OPTIMISE) -DNDEBUG'" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	  $(PYTHON) -m pip wheel --no-build-isolation --no-deps --wheel-dir build/raw-wheel .
 	auditwheel repair --wheel-dir dist build/raw-wheel/*.whl
+	$(PYTHON) -c "from scikit_build_core.build import build_sdist; build_sdist('dist')"
 
 clean:
 	rm -rf build dist python/tilery/*.so

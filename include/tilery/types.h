@@ -26,7 +26,7 @@ typedef struct TyArray {
 
 /* An array in C's order. */
 static inline TyArray ty_dense(const void* data, int64_t item_bytes, int rank, const int64_t* shape) {
-  TyArray array = {(void*)data, {0}, {0}, 0};
+  TyArray array = {(void*)data, {0}, {0}, 0}; /* NOLINT: C has no nullptr. */
   for (int axis = rank - 1; axis >= 0; --axis) {
     array.shape[axis] = shape[axis];
     array.strides[axis] = item_bytes;
