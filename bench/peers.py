@@ -50,7 +50,7 @@ def _nbody_by_coordinates(xp: ModuleType, position: Array) -> Array:
     """An axis of three leaves most vector lanes idle."""
     d = [position[None, :, axis] - position[:, None, axis] for axis in range(3)]
     r2 = d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 0.01
-    scale = 1 / (r2 * np.sqrt(r2)) if xp is np else (r2**-0.5) ** 3  # Both compilers then use their rsqrt.
+    scale = 1 / (r2 * xp.sqrt(r2))
     return xp.stack([xp.sum(each * scale, axis=1) for each in d], -1)
 
 

@@ -35,7 +35,7 @@ class Likeness {
   bool same(const Op* first, const Op* second) {
     if (first == second) return true;
     const auto known = known_.find({first, second});
-    return known != known_.end() ? known->second : known_[{first, second}] = compare(first, second);
+    return known != known_.end() ? known->second : (known_[{first, second}] = compare(first, second));
   }
 
   bool compare(const Op* first, const Op* second) {

@@ -39,7 +39,7 @@ Target cpu(std::string_view architecture) {
 }
 
 bool has_amx() {
-  constexpr unsigned kNeeded = bit_AMXTILE | bit_AMXBF16 | bit_AMXINT8;
+  constexpr unsigned kNeeded = 1U << 22 | 1U << 24 | 1U << 25;  // bfloat16, tiles and int8, which compilers name apart.
   std::array<unsigned, 4> registers{};
   auto& [eax, ebx, ecx, edx] = registers;
   return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (edx & kNeeded) == kNeeded;
