@@ -62,7 +62,8 @@ class Dispatcher {
     const Objects bound = parameters_.bind(arguments, keywords, frame.bound, frame.rest);
     try {
       frame.values.read(bound);
-    } catch (const UserError&) {
+    } catch (const UserError& error) {
+      if (error.kind() == ErrorKind::ValueError) throw;  // Python could not walk such containers either.
       if (nb::object result = adapted(self, bound)) return result;
       throw;
     }
