@@ -149,6 +149,8 @@ class Calls(Loops):
         args += self.spread(node.args[len(args) :])
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
+            if keyword.arg == "device" and _spellings.function_for(callee):
+                continue  # All that a kernel makes is where it runs.
             keywords.update({keyword.arg: self.evaluate(keyword.value)} if keyword.arg else self.mapping(keyword.value))
         self.at(node)
         try:

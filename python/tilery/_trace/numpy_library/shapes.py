@@ -119,7 +119,6 @@ PROPERTIES.update(
     size=_size,
     ndim=implements(np.ndim)(lambda t, a: len(shape_of(t, a))),
     dtype=dtype_of,
-    device=lambda t, a: None,  # For torch's `device=`: all that a kernel makes is where it runs.
     itemsize=lambda t, a: dtype_of(t, a).itemsize,
     nbytes=lambda t, a: t.operate(ast.Mult, _size(t, a), dtype_of(t, a).itemsize),
     T=_transpose,
