@@ -132,7 +132,7 @@ class Writer:
                 r.shuffle(order)
             steps = tuple(1 if is_plain else r.choice([1, 1, -1, 2, -2, 3]) for _ in axes)
             dtype = main if r.random() < 0.7 else r.choice(DTYPES)
-            arguments.append(Argument(dtype, axes, tuple(order), steps, r.random() < 0.15, r.random() < 0.25))
+            arguments.append(Argument(dtype, axes, tuple(order), steps, r.random() < 0.3, r.random() < 0.25))
         self.case = Case(seed, tuple(sizes), tuple(arguments), reorder=r.random() < 0.85, is_retuned=r.random() < 0.2)
         self.loops = []
         self.restart()
@@ -334,7 +334,7 @@ class Writer:
         )
         text = self.pick(
             *[lambda: f"{v} = {self.pick(*assigned)}"] * 8,
-            self.write,
+            *[self.write] * (8 if any(argument.shares for argument in self.case.arguments[1:]) else 2),
             lambda: self.tiles(v, *loops),
             lambda: self.elements(v, *loops),
         )
