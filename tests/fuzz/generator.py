@@ -261,7 +261,7 @@ class Writer:
             lambda: f"{a}[{self.subscript(a)}] {operator} {source}",
             f"{a}[1:] {operator} «{a}[:-1]»",
             lambda: f"{a}[{a}.real > 1] {operator} {self.pick('2', 'n')}",
-            lambda: f"np.add.at({a}, {self.positions(a, 0)}, 1)",
+            lambda: f"np.add.at({a}, {self.positions(a, 0)}, True)",  # With 1, NumPy adds uint64 as floats.
         )
 
     def tiles(self, v, i, j, k):
