@@ -10,11 +10,14 @@ import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
-from tilery import _core, _export, _foreign, _inspect, _interpreter, _pickling, _trace, _trees, _tuning
+from tilery import _core, _foreign, _inspect, _interpreter, _pickling, _trace, _trees, _tuning
 from tilery._config import Config, ConfigLike, tunings_for
 from tilery._schedule import Schedule
+
+if TYPE_CHECKING:
+    from tilery._export import Exported
 
 
 class Options(TypedDict, total=False):
@@ -107,11 +110,13 @@ class Kernel(_core.Dispatcher):
         name: str | None = None,
         also: Sequence[tuple[Any, ...]] = (),
         **kwargs: Any,
-    ) -> _export.Exported:
+    ) -> "Exported":
         """Writes a shared library and a C header that run this kernel without Python or LLVM, at any size.
 
         It is fastest for calls like this one, and like those in `also`, each a tuple of positional arguments.
         """
+        from tilery import _export  # It brings subprocess and tempfile, which no other call needs.
+
         examples = [self._bound(args, kwargs), *(self._bound(example, kwargs) for example in also)]
         target = _core.portable_target(self._trace, examples[0], target, self._target)
         return _export.export(self._trace, self._tunings, examples, Path(folder), name or self.__name__, target)

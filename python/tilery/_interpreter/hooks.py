@@ -161,8 +161,8 @@ class _Instrumenter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if isinstance(called := node.func, ast.Attribute) and called.attr in _spellings.METHODS:
-            node.func = _hook("method", called.value, called.attr, *(each.arg or "" for each in node.keywords))
-            node.func.args[0] = self.visit(called.value)  # type: ignore[attr-defined]
+            keywords = (each.arg or "" for each in node.keywords)
+            node.func = _hook("method", self.visit(called.value), called.attr, *keywords)
             node.args, node.keywords = list(map(self.visit, node.args)), list(map(self.visit, node.keywords))
         else:
             self.generic_visit(node)

@@ -92,13 +92,9 @@ def _mapping(kind: type | None, keys: tuple[Any, ...], values: tuple[Any, ...]) 
 
 
 def _rows(weak: bool, column: Any) -> list[Any]:
-    return (
-        _device.to_device(column, "cpu").tolist()
-        if weak and isinstance(column, _core.DeviceArray)
-        else column.tolist()
-        if weak
-        else list(column)
-    )
+    if not weak:
+        return list(column)
+    return list((_device.to_device(column, "cpu") if isinstance(column, _core.DeviceArray) else column).tolist())
 
 
 def _list_of_rows(model: Any, weak: list[bool], columns: tuple[Any, ...]) -> list[Any]:
