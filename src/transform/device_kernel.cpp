@@ -23,7 +23,8 @@ constexpr int64_t kLargestPrivateBytes = 1024;
 constexpr int64_t kSharedForReductions = 8 << 10;
 constexpr int64_t kWorthVectors = 1 << 16;  // Fewer iterations are better spread over more threads.
 constexpr int64_t kLongestBodyForRecords = 400;
-constexpr int64_t kLongestUnrolled = 48;  // A longer step has enough loads of its own in flight.
+constexpr int64_t kLongestUnrolled = 48;    // A longer step has enough loads of its own in flight.
+constexpr int64_t kLongestPiece = 1 << 16;  // A higher bound says little of an extent.
 constexpr int64_t kMostGroups = (int64_t{1} << 31) - 1;
 
 template <class Visit>
@@ -53,6 +54,16 @@ bool is_shared_out(Op* op) {
 
 int64_t shared_for_arrays(const Target& target) {
   return std::min<int64_t>(target.shared_bytes, 96 << 10) - kSharedForReductions;
+}
+
+bool can_interleave_teams(const Nest& nest) {
+  const auto is_irregular = [](const Op* op) {
+    return op->has(kFails) || op->is(Kind::Alloc) || op->is(Kind::Atomic) || op->flag(kScheduled);
+  };
+  const auto writes_memory = [](const Op* op) { return op->has(kWrites) && is_memory_access(op); };
+  return !any_in_statement(nest.loops[0], is_irregular) && std::ranges::all_of(nest.body().ops, [&](Op* op) {
+    return op->regions.empty() || (is_shared_out(op) && !any_op(op->body(), writes_memory));
+  });
 }
 
 void DeviceKernel::survey(const Ops& statements, bool repeated) {
@@ -149,6 +160,41 @@ bool DeviceKernel::has_few_reductions(const Nest& nest) const {
          holds(b, b.le(b.product(rewriter_.map(nest.extents())), b.index(few_for_threads(target_))));
 }
 
+// Reads between the loops are made by every thread, like those in the body.
+void DeviceKernel::survey_between(const Nest& nest) {
+  for (size_t level = 0; level + 1 < nest.loops.size(); ++level) {
+    const Ops& between = nest.loops[level]->body().ops;
+    survey({between.begin(), between.end() - 1}, false);
+  }
+}
+
+// False if a thread for each result is enough.
+bool DeviceKernel::plan_interleaved_teams(const Nest& nest) {
+  constexpr int64_t kFewestTerms = 8;  // For one thread.
+  if (!b.context().reorder || !can_interleave_teams(nest)) return false;
+  Op* terms = b.index(0);
+  for (Op* loop : nest.body().ops) {
+    if (loop->regions.empty()) continue;
+    Op* most = most_iterations(rewriter_, Nest(loop));
+    if (!most) return false;
+    terms = b.max(terms, most);
+  }
+  Op* results = b.product(rewriter_.map(nest.extents()));
+  const auto should_grow = [&](int team) {
+    return holds(b, b.both(b.lt(results, b.index(threads_that_fill(target_) / team)),
+                           b.le(b.index(2 * kFewestTerms * team), terms)));
+  };
+  if (!should_grow(1)) return false;
+  threads_ = std::min(target_.max_group, 2 * kUsualGroup);
+  for (team_ = 2; team_ < threads_ && should_grow(team_);) team_ *= 2;
+  apart_ = threads_ / team_;
+  survey_between(nest);
+  survey(nest.body().ops, false);
+  find_shared_arrays();
+  per_thread_ = false;
+  return true;
+}
+
 void DeviceKernel::plan_team(const Ops& statements) {
   survey(statements, false);
   const auto mapped = std::ranges::find_if(shared_loops_, [](const Op* loop) { return loop->flag(kOnLanes); });
@@ -171,9 +217,8 @@ void DeviceKernel::plan_team(const Ops& statements) {
   for (Op* loop : shared_loops_) {
     Op* size = b.index(1);
     for (Op* extent : Nest(loop).extents()) {
-      Op* bound = extent->invariant() || extent->range.high <= kUsualGroup * kRowElementsPerThread
-                      ? capacity_for(rewriter_, extent)
-                      : nullptr;
+      Op* bound =
+          extent->invariant() || extent->range.high <= kLongestPiece ? capacity_for(rewriter_, extent) : nullptr;
       size = b.mul(size, bound ? bound : b.index(kUsualGroup * static_cast<int64_t>(width_)));
     }
     needs_whole_group_ |= !loop->operands[0]->invariant();
@@ -219,9 +264,10 @@ void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
   const Ops ids = b.begin(Kind::Launch, {}, {groups_}, {.slot = resident, .count = threads_})->body().args;
   group_ = ids[0];
   thread_ = ids[1];
-  member_ = b.mod(thread_, team_);
+  member_ = b.mod(b.floor_div(thread_, apart_), team_);
+  Op* own_team = apart_ > 1 ? b.mod(thread_, apart_) : b.floor_div(thread_, team_);
   b.loop(loops ? b.ceil_div(b.sub(needed, group_), groups_) : b.index(1), Mode::Serial, [&](Op* round) {
-    Op* iteration = b.add(b.mul(b.add(group_, b.mul(round, groups_)), teams), b.floor_div(thread_, team_));
+    Op* iteration = b.add(b.mul(b.add(group_, b.mul(round, groups_)), teams), own_team);
     active_ = teams == 1 ? b.boolean(true) : b.lt(iteration, count);
     if (team_ == 1) return b.when(std::exchange(active_, b.boolean(true)), [&] { body(iteration); });
     // Spare teams still take part in shuffles, so they shadow the last iteration without writing.
@@ -240,7 +286,11 @@ int DeviceKernel::threads_per_group(const Op* loop) const {
 int DeviceKernel::elements_per_thread(const Nest& nest) const {
   const int widest = vector_width(nest);
   if (widest == 1) return 1;
-  const bool few = holds(b, b.lt(b.product(rewriter_.map(nest.extents())), b.index(kWorthVectors)));
+  // Loads that cannot be vectors gain nothing, and a row's ragged end would run the loop again while its warp waits.
+  const bool has_loops = any_op(nest.body(), is_loop);
+  if (has_loops && !is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), widest)) return 1;
+  const int64_t enough = has_loops && widest <= 4 ? 2 * threads_that_fill(target_) : kWorthVectors;
+  const bool few = holds(b, b.lt(b.product(rewriter_.map(nest.extents())), b.index(enough)));
   return static_cast<int>(choose(b, nest.innermost(), "elements_per_thread", few ? 1 : widest, doublings(1, widest),
                                  few ? "there are too few elements to fill the device" : "they make one full access"));
 }
@@ -250,12 +300,9 @@ void DeviceKernel::run_nest(Op* loop) {
   on_groups_ = loop->flag(kOnGroups);
   const bool on_threads = loop->flag(kOnThreads) && !holds_mapped(nest.innermost(), kOnLanes);
   needs_whole_group_ = on_groups_;
-  if (on_groups_ || (!on_threads && (!wants_lanes(nest.innermost(), kWarp) || has_few_reductions(nest)))) {
-    // Reads between the loops are made by every thread, like those in the body.
-    for (size_t level = 0; level + 1 < nest.loops.size(); ++level) {
-      const Ops& between = nest.loops[level]->body().ops;
-      survey({between.begin(), between.end() - 1}, false);
-    }
+  if (on_groups_ || (!on_threads && (!wants_lanes(nest.innermost(), kWarp) ||
+                                     (!plan_interleaved_teams(nest) && has_few_reductions(nest))))) {
+    survey_between(nest);
     plan_team(nest.body().ops);
   }
   int64_t team_bytes = 0;
@@ -378,8 +425,12 @@ void DeviceKernel::take_steps(Op* loop, Op* count, Op* most, const std::function
   const Block& body = Nest(loop).body();
   const bool is_long = any_op(body, [&](const Op* op) { return is_loop(op) || ++size > kLongestUnrolled; });
   const int64_t steps = register_rows_.empty() && is_long ? 0 : steps_for(most);
-  if (steps == 0)
+  if (steps == 0) {
+    // Counting in 32 bits lets NVRTC unroll further, and makes a nest's divisions cheap.
+    Op* bound = count->range.high > kMostGroups / 2 ? most_iterations(rewriter_, Nest(loop)) : nullptr;
+    if (bound && holds(b, b.le(bound, b.index(kMostGroups / 2)))) count = b.assume(count, {0, kMostGroups / 2});
     return b.loop(b.ceil_div(b.sub(count, member_), team_), Mode::Serial, [&](Op* step) { run(step, piece_of(step)); });
+  }
   const bool exact = count == most && holds(b, b.eq(count, b.index(steps * team_)));
   for (int64_t n = 0; n < steps; ++n) {
     const auto take = [&](Op* piece) { run(b.index(n), piece); };
@@ -419,7 +470,11 @@ void DeviceKernel::share_out(Op* loop) {
   for (const auto& [var, combiner] : accumulators)
     partial_sums_[var] = b.var_holding(b.constant(identity(combiner, var->dtype())));
   std::optional<Linear> anchor = row_anchor_;
-  if (register_rows_.empty() && nest.loops.size() == 1) anchor = anchor_of(rewriter_, loop, width_, team_arrays_);
+  if (register_rows_.empty() && nest.loops.size() == 1) {
+    anchor = anchor_of(rewriter_, loop, width_, team_arrays_);
+    // A ragged end is taken apart too, or every step would test for it.
+    if (!anchor && !is_multiple(b, rewriter_.map(loop->operands[0]), width_)) anchor.emplace();
+  }
   const bool can_fail = any_op(loop->body(), [](const Op* op) { return op->has(kFails); });
   if (can_fail) b.begin(Kind::Attempt, value_type(DType::Bool), {});
   per_thread_ = true;
@@ -433,7 +488,8 @@ void DeviceKernel::share_out(Op* loop) {
   }
   for (const auto& [var, combiner] : accumulators) {
     b.update(combiner, rewriter_.map(var),
-             reduce_across_team(b, target_, combiner, b.load(partial_sums_.at(var)), member_, team_));
+             reduce_across_team(b, target_, combiner, b.load(partial_sums_.at(var)), apart_ > 1 ? thread_ : member_,
+                                team_, apart_));
   }
   partial_sums_.clear();
 }

@@ -20,9 +20,16 @@ int64_t shared_for_arrays(const Target& target);
 // So few reductions get a team each, even where one thread each would read memory in a better order.
 inline int64_t few_for_threads(const Target& target) { return int64_t{kWarp} * target.cores; }
 
-// Gives each thread of a team the combination of all their values.
-ir::Op* reduce_across_team(ir::Builder& b, const Target& target, ir::Kind combiner, ir::Op* value, ir::Op* member,
-                           int team);
+// So many threads that each load single elements keep the memory busy.
+inline int64_t threads_that_fill(const Target& target) { return int64_t{1200} * target.cores; }
+
+// Whether a nest only reduces and stores, with no branch or check. Its teams can then be interleaved: neighbouring
+// threads work on neighbouring results, which suits reductions down columns.
+bool can_interleave_teams(const Nest& nest);
+
+// Gives each thread of a team, whose threads are `apart`, the combination of all their values.
+ir::Op* reduce_across_team(ir::Builder& b, const Target& target, ir::Kind combiner, ir::Op* value, ir::Op* thread,
+                           int team, int apart = 1);
 
 class DeviceKernel {
  public:
@@ -41,6 +48,8 @@ class DeviceKernel {
   void survey(const ir::Ops& statements, bool repeated);
   bool has_few_reductions(const Nest& nest) const;
   void plan_team(const ir::Ops& statements);
+  bool plan_interleaved_teams(const Nest& nest);
+  void survey_between(const Nest& nest);
   void find_register_rows();
   void find_shared_arrays();
   int vector_width(const Nest& nest) const;
@@ -85,6 +94,7 @@ class DeviceKernel {
   bool has_scratch_ = false;
   int team_ = 1;
   int threads_ = 1;
+  int apart_ = 1;  // From one thread of a team to the next.
   int width_ = 1;
   std::optional<ir::Linear> row_anchor_;  // Loops that share rows in registers must be cut alike.
 

@@ -125,6 +125,7 @@ class FusionPlanner {
     sites_.clear();
     overwritten_parts_.clear();
     product_roots_.clear();
+    reducing_roots_.clear();
     plan_.inlined_.clear();
     for (auto op = statements_.rbegin(); op != statements_.rend(); ++op) {
       const std::vector<Site> sites = std::move(sites_[*op]);
@@ -136,6 +137,8 @@ class FusionPlanner {
       plan_.inlined_.insert(*op);
       for (const Site& site : sites) {
         if (plan_.profiles_.at(*op).contracts) product_roots_.insert(site.root);
+        if (const auto& profile = plan_.profiles_.at(*op); profile.reduces)
+          reducing_roots_[site.root] = profile.across_rows;
         bind(*op, site);
         visit((*op)->body(), site);
       }
@@ -229,12 +232,33 @@ class FusionPlanner {
     return "what it reads may be overwritten before it is used";
   }
 
+  // Whether its one use has just the loops that it would have by itself, and no other reduction in them.
+  bool keeps_its_loops(const Op* tensor, const std::vector<Site>& sites) const {
+    const Site& site = sites[0];
+    const Op* root = site.root;
+    if (sites.size() > 1 || !(root->is(Kind::Tensor) || (root->is(Kind::Each) && root->attrs.mode == Mode::Array)) ||
+        reducing_roots_.contains(root) || plan_.profiles_.at(root).reduces)
+      return false;
+    std::vector<uint64_t> loops;
+    for (size_t depth = 0; const size_t axis : plan_.loop_order(root)) {
+      if (!is_constant(root->operands[axis], 1)) loops.push_back(uint64_t{1} << depth);
+      ++depth;
+    }
+    std::vector<uint64_t> followed;
+    for (const size_t axis : plan_.loop_order(tensor)) {
+      const Position& at = site.subscripts[axis];
+      if (!is_constant(tensor->operands[axis], 1)) followed.push_back(at.irregular == 0 ? at.depths : 0);
+    }
+    return followed == loops;
+  }
+
   const char* cost_of_inlining(const Op* tensor, const std::vector<Site>& sites) const {
     const FusionPlan::Profile& profile = plan_.profiles_.at(tensor);
     const bool small = constant_size(tensor) <= kSmallArray;
     if (sites.empty()) return nullptr;
     if (sites.size() > kMostSites) return "it is read in too many places";
-    if (profile.across_rows) return "it reduces across rows, which is quicker for all its elements at once";
+    if (profile.across_rows && !keeps_its_loops(tensor, sites))
+      return "it reduces across rows, which is quicker for all its elements at once";
     if (small && in_loop(tensor)) return "it is small enough for registers";
     // A mask on positions costs little more than its load, and tells later passes what they may skip.
     if (!profile.reads_memory && !profile.reduces && profile.cost <= kCheapPattern) return nullptr;
@@ -260,6 +284,9 @@ class FusionPlanner {
       if (profile.reduces && roots_without_reductions_.contains(site->root)) {
         return "a reduction does not fuse into a matrix product";
       }
+      if (const auto other = reducing_roots_.find(site->root);
+          profile.reduces && other != reducing_roots_.end() && other->second)
+        return "its use already reduces across rows";
       const auto same = [&](const Site& other) {
         return other.root == site->root && other.subscripts == site->subscripts;
       };
@@ -307,6 +334,7 @@ class FusionPlanner {
   std::unordered_map<const Op*, Position> positions_;
   std::unordered_set<const Op*> product_roots_;
   std::unordered_set<const Op*> roots_without_reductions_;
+  std::unordered_map<const Op*, bool> reducing_roots_;                              // Whether across rows.
   std::unordered_map<const Op*, std::unordered_set<const Op*>> overwritten_parts_;  // By the statement that wants them.
   std::unordered_set<const Op*> right_sides_;
   int irregular_count_ = 0;

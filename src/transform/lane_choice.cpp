@@ -16,6 +16,7 @@ namespace {
 // The choice serves every size, so it must not rest on the example call's.
 constexpr double kTypicalExtent = 256;
 constexpr double kHorizontalCost = 12;
+constexpr double kTie = 1.005;
 constexpr int64_t kLongestLoneStride = 4;
 constexpr int64_t kSmallShare = 8;
 // In the arrays that a loop declares, of which each lane gets a copy.
@@ -31,6 +32,8 @@ std::span<Block* const> usual_regions(const Op* op) {
   return std::span(op->regions).first(op->flag(kLikely) ? 1 : op->regions.size());
 }
 
+bool is_short_row(const Op* op) { return is_parallel_loop(op) && is_small(op->operands[0]); }
+
 // The cost of one vector iteration of the loop that `varying` describes. The elements of a short row that is still a
 // loop are taken one at a time, and so cannot share the shuffles of a record.
 double vector_cost(const Block& block, const analysis::Varying& varying, int lanes, bool in_row = false) {
@@ -44,14 +47,16 @@ double vector_cost(const Block& block, const analysis::Varying& varying, int lan
     }
     total += cost;
     for (const Block* region : usual_regions(op))
-      total += trips_of(op) * vector_cost(*region, varying, lanes, is_parallel_loop(op) && is_small(op->operands[0]));
+      total += trips_of(op) * vector_cost(*region, varying, lanes, is_short_row(op));
   }
   return total;
 }
 
 double cost_with_own_lanes(const Op* loop, int lanes) {
   if (!can_vectorise(loop)) return std::numeric_limits<double>::infinity();
-  return std::ceil(trips_of(loop) / lanes) * vector_cost(loop->body(), analysis::Varying(loop), lanes) +
+  const Op* around = loop->parent->owner;
+  return std::ceil(trips_of(loop) / lanes) *
+             vector_cost(loop->body(), analysis::Varying(loop), lanes, around && is_short_row(around)) +
          kHorizontalCost * static_cast<double>(accumulators_of(loop).size());
 }
 
@@ -83,7 +88,8 @@ bool wants_lanes(const Op* loop, int lanes) {
   if (holds_mapped(loop, kOnLanes)) return false;
   if (loop->flag(kOnLanes)) return true;
   if (!any_op(loop->body(), is_parallel_loop)) return true;
-  return cost_with_own_lanes(loop, lanes) < cost_with_inner_lanes(loop, lanes);
+  // Where both gather, the inner loops' elements are nearer together, and this loop is left whole for the threads.
+  return kTie * cost_with_own_lanes(loop, lanes) < cost_with_inner_lanes(loop, lanes);
 }
 
 int widest_element(const Op* loop) {

@@ -79,7 +79,9 @@ class Bounds {
                    ? join(Kind::Mul, operands[0], operands[1], upper)
                    : nullptr;
       case Kind::FloorDiv:
-        return constant_of(operands[1]) > 0 ? join(Kind::FloorDiv, operands[0], operands[1], upper) : nullptr;
+        return operands[1]->invariant() && operands[1]->range.low > 0
+                   ? join(Kind::FloorDiv, operands[0], operands[1], upper)
+                   : nullptr;
       default: return nullptr;
     }
   }
@@ -167,6 +169,9 @@ Ops unflatten(Builder& b, Op* flat, std::span<Op* const> extents) {
   for (size_t axis = extents.size(); axis-- > 1;) {
     // An empty space has no iterations; the bound only spares the division its special cases.
     Op* extent = b.max(extents[axis], b.index(1));
+    // Either gives the same, and then the division is no wider than `flat`.
+    if (flat->range.high < INT32_MAX - 1 && extent->range.high >= INT32_MAX)
+      extent = b.min(extent, b.index(INT32_MAX - 1));
     indices[axis] = b.mod(flat, extent);
     flat = b.floor_div(flat, extent);
   }
@@ -241,6 +246,12 @@ bool is_aligned(Builder& b, const Op* array) {
 }
 
 Op* upper_bound(Rewriter& rewriter, Op* index, int depth) { return Bounds(rewriter, depth, false).of(index, true); }
+
+Op* most_iterations(Rewriter& rewriter, const Nest& nest) {
+  Ops bounds = nest.extents();
+  for (Op*& bound : bounds) bound = upper_bound(rewriter, bound, 0);
+  return std::ranges::count(bounds, nullptr) > 0 ? nullptr : rewriter.builder().product(bounds);
+}
 
 Op* capacity_for(Rewriter& rewriter, Op* extent) { return Bounds(rewriter, 0, true).of(extent, true); }
 

@@ -111,6 +111,8 @@ bool is_aligned(ir::Builder& b, const ir::Op* array);
 
 // A bound on `index` that uses nothing defined deeper than `depth`; null if none is known.
 ir::Op* upper_bound(ir::Rewriter& rewriter, ir::Op* index, int depth);
+// An invariant bound on the iterations of a nest; null if none is known.
+ir::Op* most_iterations(ir::Rewriter& rewriter, const Nest& nest);
 // An invariant bound that is a constant if a small one is known, as suits the size of memory or of a team.
 ir::Op* capacity_for(ir::Rewriter& rewriter, ir::Op* extent);
 

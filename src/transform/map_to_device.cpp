@@ -49,7 +49,8 @@ class DeviceMapper : public Rewriter {
       run.clear();
     };
     for (Op* op : block.ops) {
-      if (needs_host(op) || (op->is(Kind::Alloc) && !op->operands[0]->invariant())) {
+      const bool is_allocation = op->is(Kind::Alloc) && op->attrs.space != Space::Private;
+      if (is_allocation ? !op->operands[0]->invariant() : needs_host(op)) {
         close();
         for (const Block* region : is_own_kernel(op) ? std::vector<Block*>{} : op->regions) find_runs(*region);
       } else if (!op->has(kPure) && (!run.empty() || needs_device(op) || on_device(op))) {

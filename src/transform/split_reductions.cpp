@@ -82,9 +82,7 @@ class ReductionSplitter : public Rewriter {
                            : target_.is_device()                                             ? 256
                                                                                              : 64;
     const int threads = loop->attrs.flags & (kOnThreads | kOnGroups);
-    Ops bounds;
-    for (Op* extent : nest.extents()) bounds.push_back(upper_bound(*this, extent, 0));
-    if (threads == 0 && std::ranges::count(bounds, nullptr) == 0 && holds(b, b.le(b.product(bounds), b.index(length))))
+    if (Op* most = most_iterations(*this, nest); threads == 0 && most && holds(b, b.le(most, b.index(length))))
       return false;
     remark(b, Verdict::Rearranged, loop, "pieces of {} are reduced apart, then combined in a fixed order", length);
     const Pieces pieces(*this, nest, length);
@@ -150,7 +148,7 @@ class ReductionSplitter : public Rewriter {
     for (size_t next = 0; next < reductions.size(); next += passes.back().partials.loops().size()) {
       PartialResults partials(*this, old_function, reductions[next]);
       Op* height = by_teams              ? piece_of_row(partials, results)
-                   : target_.is_device() ? device_band(partials, results)
+                   : target_.is_device() ? device_band(nest, partials, results)
                                          : cpu_band(nest, reductions[next], results);
       if (!height) break;
       const Op* last = partials.loops().back();
@@ -174,6 +172,7 @@ class ReductionSplitter : public Rewriter {
     // A device's threads take turns at the rows, so that together they read memory in order.
     const bool interleaved = target_.is_device() && !pass.by_teams;
     const auto height_of = [&](Op* band) {
+      if (is_constant(pass.height, 1)) return pass.height;
       return interleaved ? b.ceil_div(b.sub(rows, band), b.max(bands, b.index(1)))
                          : b.min(pass.height, b.sub(rows, b.mul(band, pass.height)));
     };
@@ -226,7 +225,7 @@ class ReductionSplitter : public Rewriter {
   Op* terms_in(const Op* reduction, Op* rows) {
     const Ops& body = reduction->body().ops;
     const auto inner = std::ranges::find_if(body, is_parallel_loop);
-    // Only a dependent reduction counts its terms, and its loops are a nest with extents from outside.
+    // Exact for a dependent reduction, whose loops are a nest with extents from outside.
     if (inner == body.end()) return rows;
     for (Op* extent : Nest(*inner).extents())
       rows = inside(extent, reduction->body()) ? rows : b.mul(rows, map(extent));
@@ -346,37 +345,55 @@ class ReductionSplitter : public Rewriter {
     return if_several(b.mul(b.floor_div(height, kRowsInASweep), kRowsInASweep), reduction);
   }
 
-  Op* device_band(const PartialResults& partials, Op* results) {
-    constexpr int64_t kResultsThatFillADevice = 1 << 17;
+  // As if_several, for bands of at least so many terms. Single rows of a nest leave its inner loops to be split again.
+  Op* band_of(const Op* reduction, int64_t terms, Op* least_height) {
+    Op* height = b.max(b.ceil_div(b.index(terms), b.max(terms_in(reduction, b.index(1)), b.index(1))), least_height);
+    if (!any_op(reduction->body(), is_loop) || !holds(b, b.eq(height, b.index(1))))
+      return if_several(height, reduction);
+    return holds(b, b.lt(b.index(1), map(reduction->operands[0]))) ? b.index(1) : nullptr;
+  }
+
+  Op* device_band(const Nest& nest, const PartialResults& partials, Op* results) {
     constexpr int64_t kShortest = 128;
     constexpr int64_t kOneLaunch = 1 << 20;  // Elements that teams read across the grain in the time of another.
+    constexpr int64_t kTeam = 10;            // On average. The warps of a much larger one read parts of cache lines.
     const Op* reduction = partials.loops()[0];
+    const bool is_alone = partials.loops().size() == 1;
     Op* rows = map(reduction->operands[0]);
-    if (holds(b, b.lt(results, b.index(kResultsThatFillADevice)))) {
-      if (holds(b, b.both(b.le(results, b.index(few_for_threads(target_))),
-                          b.le(b.mul(results, rows), b.index(kOneLaunch)))))
-        return nullptr;
-      const int64_t entries = choose(b, reduction, "partial_results", int64_t{4096} * target_.cores,
-                                     doublings(kResultsThatFillADevice, 32 * kResultsThatFillADevice),
-                                     "all of their threads then run at once");
-      Op* bands = b.max(b.floor_div(b.index(entries), b.max(results, b.index(1))), b.index(1));
-      return if_several(b.max(b.ceil_div(rows, bands), b.index(kShortest)), reduction);
+    if (!holds(b, b.lt(results, b.index(threads_that_fill(target_))))) {
+      // One band still saves the second sweep.
+      return !is_alone && holds(b, b.lt(b.index(kShortest / 2), rows)) ? b.max(rows, b.index(1)) : nullptr;
     }
-    // One band still saves the second sweep.
-    return partials.loops().size() > 1 && holds(b, b.lt(b.index(kShortest / 2), rows)) ? b.max(rows, b.index(1))
-                                                                                       : nullptr;
+    const bool has_teams = can_interleave_teams(nest);
+    if (holds(b, b.both(b.either(b.boolean(has_teams), b.le(results, b.index(few_for_threads(target_)))),
+                        b.le(b.mul(results, terms_in(reduction, rows)), b.index(kOneLaunch)))))
+      return nullptr;
+    // A team's threads load single elements, and narrow ones would not fill the bus.
+    const bool by_teams = has_teams && is_alone && !any_op(reduction->body(), [](const Op* op) {
+                            return is_memory_access(op) && bytes_of(array_of(op)->dtype()) < bytes_of(DType::F32);
+                          });
+    const int64_t entries = by_teams ? threads_that_fill(target_) / kTeam
+                                     : choose(b, reduction, "partial_results", int64_t{4096} * target_.cores,
+                                              doublings(1 << 17, 1 << 22), "all of their threads then run at once");
+    Op* bands = b.max(b.floor_div(b.index(entries), b.max(results, b.index(1))), b.index(1));
+    return band_of(reduction, by_teams ? 2 * kShortest : is_alone ? kShortest / 2 : kShortest, b.ceil_div(rows, bands));
   }
 
   // Pieces pay where a row is read twice and outgrows the registers, or where rows are too few to fill the device.
   Op* piece_of_row(const PartialResults& partials, Op* results) {
     const Op* reduction = partials.loops()[0];
-    if (any_op(reduction->body(), is_loop)) return nullptr;
-    Op* is_long = b.lt(b.index(kRowElementsPerThread * target_.max_group), map(reduction->operands[0]));
+    const bool is_alone = partials.loops().size() == 1;
+    const auto is_irregular = [](const Op* op) {
+      return is_loop(op) && (!is_parallel_loop(op) || !op->operands[0]->invariant());
+    };
+    if (any_op(reduction->body(), is_alone ? +is_irregular : is_loop)) return nullptr;
+    Op* is_long =
+        b.lt(b.index(kRowElementsPerThread * target_.max_group), terms_in(reduction, map(reduction->operands[0])));
     Op* are_few = b.lt(results, b.index(int64_t{4} * target_.cores));
-    if (!holds(b, partials.loops().size() > 1 ? is_long : b.both(is_long, are_few))) return nullptr;
-    return b.index(choose(b, reduction, "band_elements", partials.loops().size() > 1 ? 1024 : 4096,
-                          doublings(1024, 8192),
-                          "a piece that is read twice stays in the first cache, and needs no barrier"));
+    if (!holds(b, is_alone ? b.both(is_long, are_few) : is_long)) return nullptr;
+    const int64_t terms = choose(b, reduction, "band_elements", is_alone ? 4096 : 1024, doublings(1024, 8192),
+                                 "a piece that is read twice stays in the first cache, and needs no barrier");
+    return any_op(reduction->body(), is_loop) ? band_of(reduction, terms, b.index(1)) : b.index(terms);
   }
 
   const Target& target_;

@@ -10,8 +10,8 @@ namespace {
 
 constexpr int kFewEnoughToRead = 16;
 
-Op* across_warp(Builder& b, Kind combiner, Op* value, int threads) {
-  for (int distance = threads / 2; distance > 0; distance /= 2) {
+Op* across_warp(Builder& b, Kind combiner, Op* value, int threads, int apart) {
+  for (int distance = threads / 2; distance >= apart; distance /= 2) {
     value = b.apply(combiner, {value, b.make(Kind::WarpXor, value->type, {value}, {.count = distance})});
   }
   return value;
@@ -50,22 +50,24 @@ Op* combine(Builder& b, Kind combiner, Op* shared, Op* first, int64_t stride, in
 
 }  // namespace
 
-Op* reduce_across_team(Builder& b, const Target& target, Kind combiner, Op* value, Op* member, int team) {
-  value = across_warp(b, combiner, value, std::min(team, target.warp));
-  int count = team / target.warp;
+Op* reduce_across_team(Builder& b, const Target& target, Kind combiner, Op* value, Op* thread, int team, int apart) {
+  value = across_warp(b, combiner, value, std::min(team * apart, target.warp), apart);
+  const int span = std::max(target.warp, apart);  // In so many threads, each team now has one value.
+  int count = team * apart / span;
   if (count <= 1) return value;
+  Op* column = b.mod(thread, apart);
   Op* shared = publish(
-      b, count, b.eq(b.mod(member, target.warp), b.index(0)), b.floor_div(member, target.warp), [&] { return value; },
-      value->dtype());
-  if (count <= target.warp) return across_warp(b, combiner, b.load(shared, {b.mod(member, count)}), count);
+      b, count * apart, b.lt(b.mod(thread, span), b.index(apart)),
+      b.add(b.mul(b.floor_div(thread, span), apart), column), [&] { return value; }, value->dtype());
+  if (count * apart <= target.warp)
+    return across_warp(b, combiner, b.load(shared, {b.mod(thread, int64_t{count} * apart)}), count * apart, apart);
   if (count > kFewEnoughToRead) {
-    const auto column = [&] {
-      return combine(b, combiner, shared, member, kFewEnoughToRead, count / kFewEnoughToRead);
-    };
-    shared = publish(b, kFewEnoughToRead, b.lt(member, b.index(kFewEnoughToRead)), member, column, value->dtype());
+    const int readers = kFewEnoughToRead * apart;
+    const auto part = [&] { return combine(b, combiner, shared, thread, readers, count / kFewEnoughToRead); };
+    shared = publish(b, readers, b.lt(thread, b.index(readers)), thread, part, value->dtype());
     count = kFewEnoughToRead;
   }
-  return combine(b, combiner, shared, b.index(0), 1, count);
+  return combine(b, combiner, shared, column, apart, count);
 }
 
 }  // namespace tilery::transform

@@ -36,6 +36,12 @@ bool only_array_loops_around(const Op* op) {
   return true;
 }
 
+// Whether it is an axis of a whole-array statement, with no loop beside it.
+bool fills_a_nest(const Op* loop) {
+  return loop->attrs.mode == Mode::Array && accumulators_of(loop).empty() && only_array_loops_around(loop) &&
+         std::ranges::count_if(loop->parent->ops, is_loop) == 1;
+}
+
 bool worth_unrolling(const Op* loop, int64_t extent) {
   if (mapping_of(loop) != 0) return false;
   if (extent > kSmallExtent || extent * unrolled_size(loop->body()) > kMostUnrolledOps) return false;
@@ -47,10 +53,7 @@ bool worth_unrolling(const Op* loop, int64_t extent) {
       any_op(loop->body(), [](const Op* op) { return is_loop(op) && !is_short(op) && accumulators_of(op).empty(); }))
     return false;
   // A row that fills vectors is better left to them.
-  const auto siblings = std::ranges::count_if(loop->parent->ops, is_loop);
-  const bool fills_vectors =
-      extent % 8 == 0 && siblings == 1 && accumulators_of(loop).empty() && only_array_loops_around(loop);
-  return !fills_vectors;
+  return extent % 8 != 0 || !fills_a_nest(loop);
 }
 
 // Unrolling leaves the lanes to the loop around, which would have to gather rows that lie far apart.
@@ -103,6 +106,11 @@ class Unroller : public Rewriter {
     }
     const std::optional<int64_t> extent = old->is(Kind::For) ? constant_of(map(old->operands[0])) : std::nullopt;
     if (!extent || !(worth_unrolling(old, *extent) || (*extent > kSmallExtent && walks_small_matrix(old, *extent))))
+      return copy(old);
+    // Neighbouring threads, or masked lanes, should take the columns of a long reduction.
+    const auto is_long_loop = [](const Op* op) { return is_loop(op) && !is_short(op); };
+    if ((target_.is_device() || target_.smallest_masked_bytes == 1) && *extent >= kShortestRow && fills_a_nest(old) &&
+        any_op(old->body(), is_long_loop))
       return copy(old);
     if (target_.smallest_masked_bytes > 0 && is_distant_row(old, *extent) &&
         !choose_whether(b, old, "unroll_row", false, "lanes across these rows would have to gather them"))

@@ -66,6 +66,23 @@ def test_ragged_lengths(backend):
         backend.agrees(variance, normal(n) + 10)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [(300, 7), (40_001, 27), (3, 700, 5, 130), (70, 3, 601, 12), (2, 4, 150_000, 4), (2, 5, 140_001), (45, 3, 9001)],
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
+def test_kept_and_reduced_axes_in_turn(backend, shape, dtype):
+    def totals(x):
+        axes = tuple(range(0, x.ndim, 2))
+        return x.sum(axes), x.max(axes) + 1, x.var(axes)
+
+    backend.agrees(totals, integers(0, 200, *shape, dtype=dtype), tolerance=1e-10)
+
+
+def test_columns_and_rows_in_one_expression(backend):
+    backend.agrees(lambda x: (x.sum(0) + x.sum(1), x.min(0) - x.max(0), x.sum(0)[::-1]), normal(150, 150))
+
+
 def test_a_long_float32_sum_stays_accurate(backend):
     total = backend.kernel(lambda x: x.sum())(np.full(20_000_000, 0.1, np.float32))
     assert abs(total / 2e6 - 1) < 1e-5
