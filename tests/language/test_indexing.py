@@ -138,6 +138,18 @@ def test_a_gather_that_is_partly_used_still_raises(cpu):
         cpu.agrees(function, normal(5), np.array([0, 9]))
 
 
+@pytest.mark.parametrize(("places", "picks"), [(500, 500), (500, 3000), (100_000, 70), (1_100_000, 1_100_000)])
+def test_the_last_writer_wins(backend, places, picks):
+    def scatter(keys, values, out, rows):
+        out[keys] = values
+        rows[:, keys] = values * np.arange(2)[:, None]
+
+    keys = np.random.default_rng(0).permutation(max(places, picks))[:picks] % places
+    for last in (keys[-1], keys[3], keys[3] - places):
+        keys[-1] = last
+        backend.agrees(scatter, keys, normal(picks), normal(places), normal(2, places))
+
+
 def test_repeated_indices(backend):
     def scatter(keys, values, last, once, every, by_loop):
         last[keys] = values

@@ -13,8 +13,20 @@ def cumsum(x, axis):
 
 
 def test_every_level_of_blocks(backend):
-    for n in (0, 1, 127, 128, 255, 256, 257, 300, 511, 512, 4097, 8191, (1 << 18) + 5):
+    for n in (0, 1, 127, 128, 255, 256, 257, 300, 511, 512, 2048, 2049, 4097, 8191, (1 << 18) + 5):
         backend.agrees(cumsum, rng.integers(-99, 99, n), 0)
+        backend.agrees(cumsum, rng.integers(-99, 99, (n, 2)), 0)
+
+
+def test_spans_of_several_tiles(backend):
+    def totals(x):
+        return np.cumsum(x, 1), ty.scan(lambda a, b: a if b % 4096 else b, x, 1, reverse=True)
+
+    x = rng.integers(0, 1 << 20, (300, 13_000))
+    sums, latest = backend.kernel(totals)(x)
+    np.testing.assert_array_equal(sums, x.cumsum(1))
+    places = np.where(x % 4096 == 0, np.arange(13_000), 12_999)
+    np.testing.assert_array_equal(latest, np.take_along_axis(x, np.minimum.accumulate(places[:, ::-1], 1)[:, ::-1], 1))
 
 
 @pytest.mark.parametrize(
