@@ -66,7 +66,9 @@ nb::object method(const char* name) { return nb::module_::import_("tilery.array.
 
 nb::object get_item(nb::pointer_and_handle<Array> self, nb::handle key) {
   const nb::object basic = basic_key(key);
-  return basic ? to_python(indexed(*self.p, basic)) : method("get_advanced")(self.h, key);
+  if (basic) return to_python(indexed(*self.p, basic));
+  static const nb::handle get_advanced = method("get_advanced").release();
+  return get_advanced(self.h, key);
 }
 
 void set_item(nb::pointer_and_handle<Array> self, nb::handle key, nb::handle value) {

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilery import _core
 from tilery._device import number_of
@@ -77,17 +77,11 @@ def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     return concat([expand_dims(x, axis) for x in arrays], axis=axis)
 
 
+_roll = compiled(lambda x, shift, axis: np.roll(x, shift, axis))
+
+
 def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Array:
-    if axis is None:
-        return reshape(roll(reshape(x, (-1,)), shift, axis=0), x.shape)
-    rolled = x
-    for distance, given in (
-        [(shift, axis)] if isinstance(shift, int) and isinstance(axis, int) else np.broadcast(shift, axis)
-    ):
-        along = normalize_axis_index(given, x.ndim)
-        before, cut = (slice(None),) * along, -int(distance) % (x.shape[along] or 1)
-        rolled = concat([rolled[(*before, part)] for part in (slice(cut, None), slice(cut))], axis=along)
-    return _core.astype(x, x.dtype) if rolled is x else rolled
+    return _roll(checked(x), shift, axis)
 
 
 def tile(x: Array, repetitions: Sequence[int], /) -> Array:

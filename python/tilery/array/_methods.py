@@ -35,7 +35,7 @@ def _on_device_of(x: Array, key: Any) -> tuple[Any, ...]:
 
 
 def get_advanced(x: Array, key: Any) -> Array:
-    return _get(x, _on_device_of(x, key))
+    return _get(x, key if type(key) is Array else _on_device_of(x, key))
 
 
 def set_advanced(x: Array, key: Any, value: Any) -> None:

@@ -90,32 +90,31 @@ class UniqueInverse(NamedTuple):
 
 
 @compiled_to_several
-def _runs(ordered: Any) -> Any:
-    """Where each run of equal elements starts, as flags and as positions, and its length. No NaN equals another."""
+def _unique(x: Any, order: Any) -> Any:
+    """As unique_all, given the order of a vector. Without, as unique_counts. No NaN equals another."""
+    ordered = np.sort(x, axis=None) if order is None else x[order]
     is_first = np.ones(len(ordered), np.bool)
     is_first[1:] = ordered[1:] != ordered[:-1]
     starts = np.flatnonzero(is_first)
-    return is_first, starts, np.diff(np.append(starts, len(ordered)))
-
-
-@compiled
-def _run_numbers(is_first: Any, order: Any) -> Any:
+    counts = np.diff(np.append(starts, len(ordered)))
+    if order is None:
+        return ordered[starts], counts
     numbers = np.empty_like(order)
     numbers[order] = np.cumsum(is_first) - 1
-    return numbers
+    return ordered[starts], order[starts], numbers, counts
 
 
 def unique_all(x: Array, /) -> UniqueAll:
     flat = reshape(x, (-1,))
-    order = argsort(flat)
-    is_first, starts, counts = _runs(flat[order])
-    return UniqueAll(flat[order[starts]], order[starts], reshape(_run_numbers(is_first, order), x.shape), counts)
+    values, indices, inverse, counts = _unique(flat, argsort(flat))
+    return UniqueAll(values, indices, reshape(inverse, x.shape), counts)
 
 
 def unique_counts(x: Array, /) -> UniqueCounts:
-    ordered = sort(reshape(x, (-1,)), stable=False)
-    _, starts, counts = _runs(ordered)
-    return UniqueCounts(ordered[starts], counts)
+    if checked(x).dtype.kind == "c":  # Kernels do not sort these.
+        found = unique_all(x)
+        return UniqueCounts(found.values, found.counts)
+    return UniqueCounts._make(_unique(x, None))
 
 
 def unique_inverse(x: Array, /) -> UniqueInverse:
