@@ -147,6 +147,11 @@ void bind_array_exchange(nb::module_& module, nb::class_<Array>& type) {
     array.writable = false;
     return array;
   });
+  module.def("keep_to_stream", [](Self array) {
+    array::evaluate(array.buffer);
+    if (array.buffer->on_gpu) array.buffer->on_gpu->keep_to_stream();
+  });
+  module.def("is_dense", [](Self array) { return is_dense(array.layout()); });
   module.def("is_fresh", [](Self array) { return !array.buffer->is_foreign; });
   module.def("to_numpy", to_numpy);
   module.def("from_capsule", from_capsule);

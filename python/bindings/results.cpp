@@ -27,13 +27,8 @@ nb::object view_of(Library library, nb::handle base, const View& view, bool may_
 // Whether a view has every element of a block of memory once, with no stride negative.
 bool fills(const View& view, int64_t bytes) {
   int64_t filled = bytes_of(view.dtype);
-  int64_t reach = filled;
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.strides[axis] < 0) return false;
-    filled *= view.shape[axis];
-    reach += (view.shape[axis] - 1) * view.strides[axis];
-  }
-  return view.offset == 0 && filled == bytes && (reach == bytes || bytes == 0);
+  for (const int64_t extent : view.shape) filled *= extent;
+  return view.offset == 0 && filled == bytes && is_dense(view.layout());
 }
 
 }  // namespace

@@ -48,17 +48,11 @@ def borrow(producer: Any) -> _core.DeviceArray:
     return array
 
 
-def is_dense(array: _core.DeviceArray) -> bool:
-    """Whether it fills its memory, with its axes in any order but none reversed."""
-    reach = sum(abs(stride) * (extent - 1) for extent, stride in zip(array.shape, array.strides, strict=True))
-    return not array.size or (reach == (array.size - 1) * array.dtype.itemsize and min(array.strides, default=0) >= 0)
-
-
 def moved(array: _core.DeviceArray, device: object) -> _core.DeviceArray:
     """The array itself if it is there already, and else a dense copy."""
     if (device == "cuda" and array.device.startswith("cuda")) or number_of(array.device) == number_of(device):
         return array
-    if not is_dense(array):
+    if not _core.is_dense(array):
         array = _core.astype(array, array.dtype)
     return _core.transferred(array, number_of(device))
 

@@ -162,10 +162,10 @@ class Kernel(_core.Dispatcher):
 
     def _adapted(self, bound: tuple[Any, ...]) -> Any:
         """The dispatcher's way out for arguments that it cannot read. NotImplemented leaves its error to stand."""
-        kinds = {type(leaf) for leaf in _trees.leaves(bound)}
-        if any(map(_foreign.is_foreign, kinds)):
+        if _foreign.is_among(bound):
             return _foreign.call(self._call_bound, bound)
-        if "torch" not in sys.modules or not any(issubclass(kind, sys.modules["torch"].Tensor) for kind in kinds):
+        torch = sys.modules.get("torch")
+        if not torch or not any(isinstance(leaf, torch.Tensor) for leaf in _trees.leaves(bound)):
             return NotImplemented
         from tilery import _torch
 

@@ -6,25 +6,33 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 
+def _is_container(kind: type) -> bool:
+    return issubclass(kind, tuple | list | dict) or hasattr(kind, "__dataclass_fields__")
+
+
 def _parts(thing: Any) -> dict[Any, Any]:
     if isinstance(thing, tuple | list):
         return dict(enumerate(thing))
-    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
-        return {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
-    return thing if isinstance(thing, dict) else {}
+    if isinstance(thing, dict):
+        return thing
+    return {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    if not (parts := _parts(tree)):
+    if not _is_container(type(tree)):
         yield tree
-    for part in parts.values():
+        return
+    for part in _parts(tree).values():
         yield from leaves(part)
 
 
 def converted(convert: Callable[[Any], Any], tree: Any) -> Any:
-    """Maps the leaves. A container is copied only if something in it changes."""
-    if not (before := _parts(tree)):
+    """Maps the leaves. A mutable container is copied only if something in it changes."""
+    if not _is_container(type(tree)):
         return convert(tree)
+    if type(tree) is tuple:
+        return tuple([converted(convert, part) for part in tree])
+    before = _parts(tree)
     after = {key: converted(convert, part) for key, part in before.items()}
     if all(after[key] is part for key, part in before.items()):
         return tree

@@ -190,7 +190,8 @@ Memory::~Memory() {
   const Device& device = Device::get(device_);
   const Current current(device);
   if (shared_) device.api.CtxSynchronize();
-  is_own_ ? device.api.MemFreeAsync(data_, stream_) : device.api.StreamSynchronize(stream_);
+  if (is_own_) device.api.MemFreeAsync(data_, stream_);
+  if (!is_own_ && !keeps_to_stream_) device.api.StreamSynchronize(stream_);
 }
 
 void Memory::write(int64_t offset, const void* from, int64_t bytes) const {
@@ -228,11 +229,18 @@ void Memory::read(void* to, int64_t offset, int64_t bytes) const {
 }
 
 void Memory::share(Stream consumer) {
-  shared_ = true;
+  constexpr unsigned kWithoutTiming = 2;
+  shared_ |= !keeps_to_stream_ || consumer != stream_;
+  keeps_to_stream_ &= !is_own_;
   if (consumer == stream_) return;
   const Device& device = Device::get(device_);
   const Current current(device);
-  device.check(device.api.StreamSynchronize(stream_), "finish its work");
+  Handle event = nullptr;
+  device.check(device.api.EventCreate(&event, kWithoutTiming), "create an event");
+  int result = device.api.EventRecord(event, stream_);
+  if (result == 0) result = device.api.StreamWaitEvent(consumer, event, 0);
+  device.api.EventDestroy(event);
+  device.check(result, "order another library's stream");
 }
 
 }  // namespace tilery::runtime::cuda

@@ -50,6 +50,8 @@ class Memory {
   void read(void* to, int64_t offset, int64_t bytes) const;
   // Lets another library use it, on any stream. Work that it queues on `consumer` follows all that is queued so far.
   void share(Stream consumer);
+  // Says that its lender, or else its next borrower, works on this stream alone. Nothing need then be waited for.
+  void keep_to_stream() { keeps_to_stream_ = true; }
 
  private:
   int device_;
@@ -57,6 +59,7 @@ class Memory {
   char* data_;
   bool is_own_ = true;
   bool shared_ = false;
+  bool keeps_to_stream_ = false;
 };
 
 }  // namespace tilery::runtime::cuda

@@ -11,7 +11,7 @@
 
 namespace tilery::runtime::cuda {
 
-using Handle = void*;  // A context, module, function or memory pool.
+using Handle = void*;  // A context, module, function, event or memory pool.
 
 struct alignas(8) PoolProperties {  // CUmemPoolProps
   int allocation_type = 1;
@@ -47,6 +47,10 @@ struct Api {
                 unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream stream, void** parameters,
                 void** extra);
   TILERY_IMPORT(StreamSynchronize, "", Stream stream);
+  TILERY_IMPORT(StreamWaitEvent, "", Stream stream, Handle event, unsigned flags);
+  TILERY_IMPORT(EventCreate, "", Handle* event, unsigned flags);
+  TILERY_IMPORT(EventRecord, "", Handle event, Stream stream);
+  TILERY_IMPORT(EventDestroy, "_v2", Handle event);
   TILERY_IMPORT(StreamIsCapturing, "", Stream stream, int* status);
   TILERY_IMPORT(ThreadExchangeStreamCaptureMode, "", int* mode);
   TILERY_IMPORT(MemAlloc, "_v2", void** address, size_t bytes);

@@ -34,6 +34,15 @@ inline Footprint footprint(const Layout& layout) {
   return bytes;
 }
 
+// Whether an array fills its memory, with its axes in any order but none reversed.
+inline bool is_dense(const Layout& layout) {
+  int64_t filled = layout.item_bytes;
+  for (const int64_t extent : layout.shape) filled *= extent;
+  const Footprint bytes = footprint(layout);
+  return bytes.end - bytes.begin == filled &&
+         (filled == 0 || std::ranges::none_of(layout.strides, [](int64_t stride) { return stride < 0; }));
+}
+
 // A UserError if no array may have so many axes.
 void check_rank(int64_t rank);
 

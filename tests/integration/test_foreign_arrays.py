@@ -69,10 +69,11 @@ def test_under_jit_a_callback_is_needed():
     assert "bfloat16" in str(double.compile(x).ir("tensor")).replace("bf16", "bfloat16")
 
 
-def test_cupys_stream_is_kept_in_order():
+@pytest.mark.parametrize("options", [{"null": True}, {}, {"non_blocking": True}])
+def test_cupys_stream_is_kept_in_order(options):
     cupy = pytest.importorskip("cupy")
     double, step = ty.kernel(lambda x: x * 2), ty.kernel(increment)
-    with cupy.cuda.Stream(non_blocking=True):
+    with cupy.cuda.Stream(**options):
         x = cupy.zeros(1 << 26, np.float32)
         for _ in range(10):
             x += 1

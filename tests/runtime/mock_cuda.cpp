@@ -92,6 +92,14 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 
 CUresult cuStreamSynchronize(CUstream stream) { return stream ? outside_capture() : cuCtxSynchronize(); }
 
+CUresult cuEventCreate(CUevent*, unsigned flags) {
+  return flags == CU_EVENT_DISABLE_TIMING ? in_context() : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuEventRecord(CUevent, CUstream) { return in_context(); }
+CUresult cuEventDestroy(CUevent) { return in_context(); }
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return ++controls.waits, in_context(); }
+
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
   return *status = controls.capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE, in_context();
 }
