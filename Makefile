@@ -16,9 +16,11 @@ OPTIMISE ?= -O1
 BENCH ?= --size listed small odd large
 # Options for tests/fuzz/fuzzer.py.
 FUZZ ?= --seconds 3600
+# Options for libFuzzer, on the parser of the IR's text.
+PARSER_FUZZ ?= -seed=1 -runs=100000
 JOBS ?= $(shell nproc)
 
-.PHONY: build cpp-tests test run fuzz bench lint format wheel clean
+.PHONY: build cpp-tests test sanitize run fuzz bench lint format wheel clean
 
 build: $(BUILD)/build.ninja
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -29,6 +31,15 @@ cpp-tests: $(BUILD)/build.ninja
 
 test: build/has-test build cpp-tests
 	$(PYTHON) -m pytest -q -n auto
+
+# LLVM's libraries are not instrumented, so its headers must not poison memory for them.
+sanitize: build/has-test build/has-sanitize build build/address/build.ninja build/thread/build.ninja
+	@cmake --build build/address -j $(JOBS) --target tilery_tests tilery_parser_fuzzer
+	@cmake --build build/thread -j $(JOBS) --target tilery_runtime_tests
+	ASAN_OPTIONS=allow_user_poisoning=0:allocator_may_return_null=1 build/address/tilery_tests --gtest_brief=1
+	TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1 build/thread/tilery_runtime_tests --gtest_brief=1
+	PYTHONPATH=python:tests $(PYTHON) -m fuzz.corpus build/corpus
+	build/address/tilery_parser_fuzzer -verbosity=0 -max_len=8000 -artifact_prefix=build/ $(PARSER_FUZZ) build/corpus
 
 run: build
 	$(PYTHON) examples/demo.py
@@ -48,7 +59,7 @@ lint: build/has-lint $(BUILD)/build.ninja
 	mypy
 	@clang-format-$(LLVM) --dry-run --Werror $(CPP_FILES)
 	@cmake --build $(BUILD) --target build.ninja
-	@find src python/bindings tests/cpp -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy-$(LLVM) -p $(BUILD) --quiet
+	@find src python/bindings tests/cpp tests/fuzz -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy-$(LLVM) -p $(BUILD) --quiet
 	@$(if $(CUDA_HEADER),clang-tidy-$(LLVM) --quiet tests/runtime/mock_cuda.cpp -- -std=c++20 -isystem $(dir $(CUDA_HEADER)))
 
 format: build/has-lint
@@ -67,9 +78,15 @@ wheel: build/has-build build/has-wheel
 clean:
 	rm -rf build dist python/tilery/*.so
 
-$(BUILD)/build.ninja: | build/has-build
-	cmake -S . -B $(BUILD) -G Ninja $(TOOLCHAIN) -DPython_EXECUTABLE=$(PYTHON) -DTILERY_TESTS=ON \
-	  -DCMAKE_BUILD_TYPE=Dev -DCMAKE_CXX_FLAGS_DEV="$(OPTIMISE) -DNDEBUG"
+FLAGS_address = -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function \
+  -fno-sanitize-recover=all
+FLAGS_thread = -g1 -fsanitize=thread
+
+.PRECIOUS: build/%/build.ninja
+build/%/build.ninja: | build/has-build
+	cmake -S . -B $(@D) -G Ninja $(TOOLCHAIN) -DPython_EXECUTABLE=$(PYTHON) -DTILERY_TESTS=ON \
+	  -DTILERY_PYTHON=$(if $(FLAGS_$*),OFF,ON) -DCMAKE_BUILD_TYPE=Dev \
+	  -DCMAKE_CXX_FLAGS_DEV="$(strip $(OPTIMISE) -DNDEBUG $(FLAGS_$*))"
 
 .PRECIOUS: build/has-%
 build/has-%: pyproject.toml tools/setup.sh

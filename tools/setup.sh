@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what a target of the Makefile lacks, on Debian or Ubuntu: system packages, .venv and Python packages.
-# Usage: tools/setup.sh build|test|lint|bench|wheel|llvm-version
+# Usage: tools/setup.sh build|test|sanitize|lint|bench|wheel|llvm-version
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -60,6 +60,7 @@ need_compilers() {
 }
 
 need_opencl() { need_packages ocl-icd-libopencl1 pocl-opencl-icd; }
+need_sanitizers() { need_packages "libclang-rt-$(installed_llvm)-dev"; }
 need_linters() { need_packages "clang-tidy-$(installed_llvm)" "clang-format-$(installed_llvm)"; }
 
 # The first Python that is new enough and has both headers and venv.
@@ -99,7 +100,7 @@ need_nvrtc() {
 
 case "${1:-}" in
   llvm-version) installed_llvm ;;
-  system) need_compilers && need_opencl && need_linters && need_python ;;
+  system) need_compilers && need_opencl && need_sanitizers && need_linters && need_python ;;
   build)
     need_compilers
     need_requirements dependency-groups build
@@ -110,11 +111,12 @@ case "${1:-}" in
     need_requirements dependency-groups test
     need_nvrtc
     ;;
+  sanitize) need_compilers && need_sanitizers ;;
   lint)
     need_compilers
     need_linters
     need_requirements dependency-groups lint
     ;;
   bench | wheel) need_requirements dependency-groups "$1" ;;
-  *) fail "expected one of build, test, lint, bench, wheel, system or llvm-version" ;;
+  *) fail "expected one of build, test, sanitize, lint, bench, wheel, system or llvm-version" ;;
 esac
