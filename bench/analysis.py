@@ -41,11 +41,16 @@ LONG_KERNELS: dict[str, tuple[list[str], Callable[[int], list[str]]]] = {
     ),
     "one parallel nest": (
         ["for i in range(a.shape[0]):", f"    for j in range(a.shape[1] // {STATEMENTS}):"],
-        lambda k: [f"        a[i, {STATEMENTS} * j + {k}] += b[i, j + {k % 7}] * {k}"],
+        lambda k: [f"        a[i, {STATEMENTS} * j + {k % STATEMENTS}] += b[i, j + {k % 7}] * {k}"],
     ),
     "separate loops": (
         [],
         lambda k: [f"for i in range({k % 9}, len(a) - {k % 4 + 1}):", f"    a[i, {k}] += 0.5 * b[i + 1, {k}]"],
+    ),
+    "reductions": ([], lambda k: [f"a[{k % 30}] = b[{k % 29}] - a[{k % 23}].mean() * {1 / (k + 2):.4f}"]),
+    "branches": (
+        ["for i in range(a.shape[1]):", "    s = a[0, i]"],
+        lambda k: [f"    if s > b[{k % 30}, i]:", f"        a[1, i] = s = 0.5 * s - b[{k % 29}, i]"],
     ),
 }
 
@@ -83,25 +88,30 @@ def analysis_times(options: Options, checker: Checker) -> None:
             table.row(name, *map(figure, times), figure(sum(times)), within(sum(times), ANALYSIS_LIMIT))
 
 
+def _first_call(name: str, statements: int) -> tuple[float, float]:
+    """Its seconds, and those of the analysis."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, TILERY_CACHE_DIR=folder):
+        function = long_kernel(name, Path(folder), statements)
+        a, b = np.random.default_rng(0).standard_normal((2, 30, 2 * max(statements, STATEMENTS)))
+        kernel, reference = ty.kernel(function), function(a.copy(), b)
+        start = time.perf_counter()
+        result = kernel(a, b)
+        seconds = time.perf_counter() - start
+        if not error(result, reference) <= 1e-12:
+            raise ArithmeticError("the result is wrong")
+        passes = kernel.compile(a, b).pass_seconds
+        return seconds, sum(passes[each] for each in ANALYSIS_PASSES)
+
+
 def long_kernels(_: Options, checker: Checker) -> None:
-    table = Table(f"First call of {STATEMENTS} statements: s", ["kernel", "analysis", "all passes", "in all", "limit"])
+    columns = ["kernel", f"{STATEMENTS // 10}", f"{STATEMENTS}", "limit", "of which analysis", f"{10 * STATEMENTS}"]
+    table = Table("First call by the number of statements: s", columns)
     for name in LONG_KERNELS:
-        with (
-            checker.attempt(name),
-            tempfile.TemporaryDirectory() as folder,
-            mock.patch.dict(os.environ, TILERY_CACHE_DIR=folder),
-        ):
-            function = long_kernel(name, Path(folder))
-            a, b = np.random.default_rng(0).standard_normal((2, 30, 2 * STATEMENTS))
-            kernel, reference = ty.kernel(function), function(a.copy(), b)
-            start = time.perf_counter()
-            result = kernel(a, b)
-            seconds = time.perf_counter() - start
-            if not error(result, reference) <= 1e-12:
-                raise ArithmeticError("the result is wrong")
-            passes = kernel.compile(a, b).pass_seconds
-            times = (sum(passes[each] for each in ANALYSIS_PASSES), sum(passes.values()), seconds)
-            table.row(name, *map(figure, times), within(seconds, LONG_KERNEL_LIMIT))
+        with checker.attempt(name):
+            (short, _), (seconds, analysis), (long, _) = (_first_call(name, STATEMENTS * k // 10) for k in (1, 10, 100))
+            table.row(
+                name, *map(figure, (short, seconds)), within(seconds, LONG_KERNEL_LIMIT), *map(figure, (analysis, long))
+            )
 
 
 # Checks cannot be turned off. A mask that changes no key lets the compiler prove them instead, for one instruction.

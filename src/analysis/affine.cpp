@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "analysis/intervals.h"
 #include "ir/fold.h"
@@ -30,12 +31,13 @@ constexpr int64_t kLargestUsefulBound = int64_t{1} << 20;
 // A uint64 may not fit a Range, and is never a subscript without a cast that may wrap.
 bool is_affine_type(ir::Type type) { return type.lanes == 1 && !is_float(type.dtype) && type.dtype != DType::U64; }
 
-// A result that the budget cut short is null, and is computed again when next asked for.
-template <class Result, class Compute>
-Result cached(std::unordered_map<const Op*, Result>& cache, const Op* op, Compute compute) {
-  Result& entry = cache[op];
-  if (!entry) entry = compute();
-  return entry;
+// A result that the budget cut short is null. It is computed again in a later question, but not within one, where each
+// path to a shared operand would pay for it.
+template <class Cache, class Compute>
+auto cached(Cache& cache, int question, const Op* op, Compute compute) {
+  auto& [result, asked_in] = cache[op];
+  if (!result && std::exchange(asked_in, question + 1) != question + 1) result = compute();
+  return result;
 }
 
 // A set that holds everywhere, and has the value's atoms.
@@ -176,7 +178,7 @@ Range Affine::range(const Op* op) {
 }
 
 Value Affine::value(const Op* integer) {
-  return cached(values_, integer, [&] {
+  return cached(values_, questions_, integer, [&] {
     if (invariants_ == Invariants::Example && integer->invariant()) return lone_value(integer);
     std::optional<Value> parts = take_apart(integer);
     if (!parts) return lone_value(integer);
@@ -259,7 +261,7 @@ std::optional<Value> Affine::tensor_element(const Op* load) {
 }
 
 Set Affine::where(const Op* condition, bool truth) {
-  return cached(conditions_[truth ? 1 : 0], condition, [&] {
+  return cached(conditions_[truth ? 1 : 0], questions_, condition, [&] {
     const std::optional<Set> parts = take_apart(condition, truth);
     return parts ? *parts : eq(lone_value(condition), constant(truth ? 1 : 0));
   });
@@ -306,7 +308,7 @@ Set Affine::extend(const Set& known, const Set& more) {
 }
 
 Set Affine::facts(const Op* atom) {
-  return cached(facts_, atom, [&] {
+  return cached(facts_, questions_, atom, [&] {
     Set known = definition(atom);
     const Range bounds = range(atom);
     if (bounds.low > -kLargestUsefulBound) known = known & le(constant(bounds.low), this->atom(atom));

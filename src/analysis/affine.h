@@ -66,9 +66,11 @@ class Affine {
   int questions_ = 0;
   int hard_questions_ = 0;
   std::unique_ptr<isl_ctx, decltype(&isl_ctx_free)> isl_;  // Outlives the members below.
-  std::unordered_map<const ir::Op*, Value> values_;
-  std::unordered_map<const ir::Op*, Set> conditions_[2];  // Where each is false, and true.
-  std::unordered_map<const ir::Op*, Set> facts_;
+  template <class Result>
+  using Cache = std::unordered_map<const ir::Op*, std::pair<Result, int>>;  // With the question that asked last.
+  Cache<Value> values_;
+  Cache<Set> conditions_[2];  // Where each is false, and true.
+  Cache<Set> facts_;
   std::unordered_map<const ir::Op*, ir::Range> ranges_;
 };
 

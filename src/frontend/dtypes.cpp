@@ -104,13 +104,17 @@ Value only_element(Emitter& e, const Value& value) {
   if (!value.is_array()) return value;
   const Ops shape = value.shape();
   e.check(e.b.eq(e.b.product(shape), e.b.index(1)), ErrorKind::ValueError,
-          Message("an array of shape ") << shape << " is not one value; use .any(), .all(), np.where or an index");
+          Message("an array of shape ") << shape
+                                        << " is not one value; use np.where, & and |, or NumPy's functions for each "
+                                           "element, and .any(), .all() or an index for one answer");
   return numpy_scalar(e.load(value, Ops(shape.size(), e.b.index(0))), value.dtype);
 }
 
 Op* as_index(Emitter& e, const Value& value, std::string_view what) {
   if (value.rank() > 0 || is_float(value.dtype) || (value.dtype == DType::Bool && !value.weak)) {
-    e.refuse(fmt::format("{} must be an integer, not {}; convert it with int()", what, type_name(value)),
+    e.refuse(fmt::format(
+                 "{} must be an integer, not {}; {}", what, type_name(value),
+                 value.rank() > 0 ? "for an array's length, write len(x)" : "divide with //, or convert it with int()"),
              ErrorKind::TypeError);
   }
   Op* number = e.load(value);

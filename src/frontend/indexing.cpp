@@ -25,7 +25,7 @@ Message& name_axis(Message& message, const Value& array, int axis) {
   return message << (name.empty()      ? "an array"
                      : is_whole(array) ? "'" + name + "'"
                                        : "a view of '" + name + "'")
-                 << " with shape " << array.shape();
+                 << " with shape " << array.shape() << "; indices count from 0, and stop short of the extent";
 }
 
 Op* checked_position(Emitter& e, Op* position, const Value& array, int axis) {
@@ -100,7 +100,8 @@ Value narrowed(Emitter& e, const Value& view, int axis, const Span& span) {
 
 void require_integers(const Emitter& e, const Value& index) {
   if (is_float(index.dtype)) {
-    e.refuse(fmt::format("an index must be an integer, not {}; convert it with int() or astype", type_name(index)),
+    e.refuse(fmt::format("an index must be an integer, not {}; divide with //, or convert it with int() or astype",
+                         type_name(index)),
              ErrorKind::IndexError);
   }
 }
@@ -139,9 +140,10 @@ int spare_axes(const Emitter& e, const Value& array, const Items& items) {
       named += index->rank() - 1;
   }
   if (named > array.rank()) {
-    e.refuse(
-        fmt::format("too many indices for array: array is {}-dimensional, but {} were indexed", array.rank(), named),
-        ErrorKind::IndexError);
+    e.refuse(fmt::format("too many indices for array: array is {}-dimensional, but {} were indexed; give at most one "
+                         "index for each axis",
+                         array.rank(), named),
+             ErrorKind::IndexError);
   }
   return array.rank() - named;
 }

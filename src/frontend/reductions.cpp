@@ -178,7 +178,8 @@ Value matmul(Emitter& e, const Value& left, const Value& right) {
   const int left_core = std::min(left.rank(), 2);
   const int right_core = std::min(right.rank(), 2);
   Message mismatch("matmul: shapes ");
-  mismatch << left.shape() << " and " << right.shape() << " do not match in the contracted axis";
+  mismatch << left.shape() << " and " << right.shape()
+           << " do not match in the contracted axis; transpose one with .T, or multiply elements with *";
   Op* depth = same_extent(e, left.axes.back().extent, right.axes[right.rank() - right_core].extent, mismatch);
 
   Values operands = {left, right};

@@ -214,7 +214,7 @@ Value reshape(Emitter& e, const Value& value, const Values& extents) {
   Op* size = b.product(value.shape());
   Ops shape = as_indices(e, extents, "an extent");
   Message mismatch("cannot reshape array of size ");
-  mismatch << size << " into shape " << shape;
+  mismatch << size << " into shape " << shape << "; the extents must multiply to the size";
   const auto unknown = std::ranges::find_if(shape, [&](Op* extent) { return e.known(b.lt(extent, b.index(0))); });
   if (unknown != shape.end()) *unknown = b.index(1);
   for (Op*& extent : shape) extent = non_negative(e, extent, "can only specify one unknown dimension");

@@ -255,9 +255,10 @@ DType working_type(const Emitter& e, const Ufunc& function, const Values& operan
   const DType common = result_type(operands);
   const bool bitwise = function.typing == Bits || function.typing == Shift;
   if ((bitwise && is_float(common)) || (function.typing == NotBool && common == DType::Bool)) {
-    e.refuse(
-        fmt::format("{} is not defined for {}; convert the operands with astype", function.name, info(common).name),
-        ErrorKind::TypeError);
+    e.refuse(fmt::format(
+                 "{} is not defined for {}; {}convert the operands with astype", function.name, info(common).name,
+                 bitwise ? "write a power with **, put comparisons in parentheses as in (a > 0) & (b < 1), or " : ""),
+             ErrorKind::TypeError);
   }
   switch (function.typing) {
     case BoolAsInt:

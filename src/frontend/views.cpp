@@ -42,7 +42,9 @@ Value with_rank(Emitter& e, Value value, size_t rank) {
 
 int normalise_axis(const Emitter& e, int axis, int rank) {
   if (axis < -rank || axis >= rank) {
-    e.refuse(fmt::format("axis {} is out of bounds for array of dimension {}", axis, rank), ErrorKind::ValueError);
+    e.refuse(fmt::format("axis {} is out of bounds for array of dimension {}; axes count from 0, or from -1 at the end",
+                         axis, rank),
+             ErrorKind::ValueError);
   }
   return axis < 0 ? axis + rank : axis;
 }
@@ -60,6 +62,7 @@ Ops broadcast(Emitter& e, Values& values, ErrorKind kind) {
     rank = std::max(rank, value.axes.size());
     if (value.is_array()) mismatch << " " << value.shape();
   }
+  mismatch << "; from the last axis on, extents must be equal or 1, and x[:, None] adds an axis of 1";
   std::vector<Value*> arrays;
   for (Value& value : values) {
     if (value.is_array()) arrays.push_back(&(value = with_rank(e, value, rank)));
@@ -102,7 +105,7 @@ Ops broadcast_leading(Emitter& e, Value& left, int left_core, Value& right, int 
 Value broadcast_to(Emitter& e, const Value& value, const Ops& shape) {
   if (!value.is_array()) return value;
   Message mismatch("could not broadcast input array from shape ");
-  mismatch << value.shape() << " into shape " << shape;
+  mismatch << value.shape() << " into shape " << shape << "; index either side so that their shapes agree";
   Value view = with_rank(e, value, shape.size());
   while (view.axes.size() > shape.size()) {
     same_extent(e, view.axes[0].extent, e.b.index(1), mismatch);

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "ir/verify.h"
+#include "support/deep_stack.h"
 #include "transform/buffers.h"
 #include "transform/keep_records.h"
 #include "transform/passes.h"
@@ -75,9 +76,7 @@ constexpr Step kSteps[] = {
     {"expand_math", expand_math},              // Last: its polynomials are already arranged for accuracy.
 };
 
-}  // namespace
-
-ir::Function lower(const ir::Function& function, const Target& target, const Observer& observer) {
+ir::Function run_steps(const ir::Function& function, const Target& target, const Observer& observer) {
   ir::verify(function);
   std::optional<ir::Function> current;
   for (const Step& step : kSteps) {
@@ -90,6 +89,14 @@ ir::Function lower(const ir::Function& function, const Target& target, const Obs
     ir::verify(*current);
   }
   return std::move(*current);
+}
+
+}  // namespace
+
+ir::Function lower(const ir::Function& function, const Target& target, const Observer& observer) {
+  ir::Function lowered(function.context);
+  with_stack_for(function.op_count(), [&] { lowered = run_steps(function, target, observer); });
+  return lowered;
 }
 
 }  // namespace tilery::transform

@@ -21,6 +21,7 @@ DTYPES = [
 ]
 SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 31, 32, 33, 64, 67, 100, 128, 257, 300, 1000, 5003, 70001]
 LARGEST = 300_000
+RARELY = 2_500_000  # A device splits a reduction only past a million elements.
 LARGEST_LOOPED = 3000
 
 
@@ -107,7 +108,7 @@ PLAIN_LOOPS = types.SimpleNamespace(tile=_tiles, grid=lambda *extents: _each(lis
 
 def is_exact(value):
     value = np.asarray(value)
-    if value.size > LARGEST or value.ndim > 5:
+    if value.ndim > 5:
         return False
     if value.dtype.kind not in "fc":
         return True
@@ -120,8 +121,9 @@ def is_exact(value):
 class Writer:
     def __init__(self, seed):
         self.random = r = random.Random(seed)
-        sizes = [LARGEST] * 3
-        while np.prod([max(size, 1) for size in sizes]) > LARGEST:
+        least, self.largest = (RARELY // 3, RARELY) if seed % 100 == 99 else (0, LARGEST)
+        sizes = [RARELY] * 3
+        while not least < np.prod([max(size, 1) for size in sizes]) <= self.largest:
             sizes = r.choices(SIZES, k=3)
         main = r.choice(DTYPES)
         arguments = []
@@ -150,7 +152,7 @@ class Writer:
         choice = self.random.choice(choices)
         return choice() if callable(choice) else choice
 
-    def array(self, rank=None, largest=LARGEST):
+    def array(self, rank=None, largest=RARELY):
         """The name of one, and more often of a recent one."""
         fitting = [
             name
@@ -171,7 +173,8 @@ class Writer:
         return ", ".join(self.pick(*items) for _ in range(self.random.randint(1, self.names[name].ndim)))
 
     def require_exact(self, *expressions):
-        if not all(is_exact(eval(each, {"np": np}, self.names)) for each in expressions):
+        values = (eval(each, {"np": np}, self.names) for each in expressions)
+        if not all(np.size(value) <= self.largest and is_exact(value) for value in values):
             raise ArithmeticError
 
     def require_summable(self, name):
@@ -184,7 +187,7 @@ class Writer:
 
     def elementwise(self):
         a, b, c = self.array(), self.operand(), self.pick("2", "n", self.operand)
-        if np.broadcast(*(self.names.get(x, 0) for x in (a, b, c))).size > LARGEST:
+        if np.broadcast(*(self.names.get(x, 0) for x in (a, b, c))).size > self.largest:
             raise ArithmeticError
         is_whole = all(np.asarray(self.names.get(x, 0.0 if x == "3.0" else 0)).dtype.kind in "biu" for x in (a, b))
         operators = [*"++--**", "<", "==", ">=", *(["//", "%", "&", "|", "^", ">>"] if is_whole else [])]
@@ -222,7 +225,7 @@ class Writer:
         )
 
     def positions(self, array, axis):
-        name = self.array(1, LARGEST * self.names[array].shape[axis] // max(self.names[array].size, 1))
+        name = self.array(1, self.largest * self.names[array].shape[axis] // max(self.names[array].size, 1))
         if not np.isfinite(self.names[name]).all():
             raise ArithmeticError
         return f"{name}.real.astype(np.int64) % {array}.shape[{axis}]"

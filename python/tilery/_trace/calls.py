@@ -17,7 +17,7 @@ from tilery._trace.comprehensions import CONSUMERS, Generator
 from tilery._trace.flow import RESULT, Definition
 from tilery._trace.loops import Loops
 from tilery._trace.records import Records
-from tilery._trace.scope import Closure, Frame
+from tilery._trace.scope import Closure, Frame, suggestion
 from tilery._trace.values import Instance, RunTimeList, Text, Tile, Value, describe_type, is_static, resolve
 
 _DEEPEST_CALLS = 32
@@ -92,10 +92,9 @@ class Calls(Loops):
                 return properties[name](self, holder)
             if name in methods:
                 return library.Bound(methods[name], holder, name)
-            self.refuse(
-                f"'.{name}' of {describe_type(holder)} is not supported in a kernel; these are: "
-                + ", ".join(sorted([*properties, *methods]))
-            )
+            known = sorted([*properties, *methods])
+            remedy = suggestion(name, known) or f"these are: {', '.join(known)}"
+            self.refuse(f"'.{name}' of {describe_type(holder)} is not supported in a kernel; {remedy}")
         if isinstance(holder, Records):
             return self._attribute_of_records(holder, name)
         if isinstance(holder, np.ufunc) and name in library.UFUNC_METHODS:
@@ -175,7 +174,9 @@ class Calls(Loops):
             return self._inline(frame, callee.defaults, args, keywords)
         name = getattr(callee, "__name__", type(callee).__name__)
         if not callable(callee):
-            self.refuse(f"{describe_type(callee)} cannot be called", "TypeError")
+            self.refuse(
+                f"{describe_type(callee)} cannot be called; leave out the parentheses, or index with []", "TypeError"
+            )
         package = _package_of(callee)
         if args and isinstance(args[0], RunTimeList) and id(callee) in collections_library.JOINS:
             return self._call_library(name, collections_library.JOINS[id(callee)], args, keywords)
@@ -219,11 +220,11 @@ class Calls(Loops):
             kind = (
                 "the built-in "
                 if isinstance(callee, BuiltinFunctionType | type) and package == "builtins"
-                else f"{package}."
+                else f"{package}." * (not isinstance(callee, np.ufunc) or hasattr(np, name))  # SciPy has ufuncs too.
             )
             self.refuse(
                 f"{kind}{name} is not supported in a kernel; call it outside and pass its result in, "
-                "or write it with the functions that docs/language.md lists"
+                "or write it with the functions that docs/functions.md lists"
             )
         definition = self.definition_of(callee)
         return self._inline(Frame(definition, callee, None), self._defaults_of(callee, definition), args, keywords)

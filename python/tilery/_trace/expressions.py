@@ -27,11 +27,13 @@ from tilery._trace.values import (
     is_numeric,
     is_sequence,
     is_static,
+    is_tree,
     resolve,
 )
 
 MOST_UNROLLED = 32
 _MOST_ITEMS = 256
+_MAKE_TREES = ast.Tuple, ast.List, ast.Dict
 
 # The ufunc behind each operator, and what it does to compile-time values.
 OPERATORS: dict[type, tuple[str, Callable[..., Any]]] = {
@@ -72,7 +74,10 @@ class Expressions(Reporting):
             self.refuse(
                 f"this kind of expression ({type(node).__name__}) is not supported in a kernel; move it outside"
             )
-        return resolve(method(node))
+        value = resolve(method(node))
+        if is_tree(value) and isinstance(node, _MAKE_TREES):
+            self.limit_size(value)
+        return value
 
     def call(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -150,6 +155,7 @@ class Expressions(Reporting):
                     equal = self.e.operator("bitwise_and", [equal, self.truth(self.operate(ast.Eq, a, b))])
             return equal if op is ast.Eq else self.negate(equal)
         if op is ast.Add and is_sequence(first) and is_sequence(last):
+            self.limit_size((first, last))
             return first + type(first)(last) if isinstance(first, list) else (*first, *last)
         if op is ast.Mult:
             parts, count = (first, last) if is_sequence(first) else (last, first)
@@ -433,9 +439,15 @@ class Expressions(Reporting):
         return self.get_item(container, index)
 
     def _evaluate_BinOp(self, node: ast.BinOp) -> Any:
-        left, right = self.evaluate(node.left), self.evaluate(node.right)
-        self.at(node)
-        return self.operate(type(node.op), left, right)
+        chain = [node]  # A generated sum may have more terms than Python allows frames.
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        result = self.evaluate(chain[-1].left)
+        for link in reversed(chain):
+            right = self.evaluate(link.right)
+            self.at(link)
+            result = resolve(self.operate(type(link.op), result, right))
+        return result
 
     def _evaluate_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):

@@ -224,10 +224,22 @@ class Loops(Statements):
         self.loop(node, whole_round)
         finish(1)
 
+    def _match_names_to_extents(self, node: ast.For, space: Space) -> None:
+        """Each of these mistakes would otherwise be a valid loop over the wrong range."""
+        extents = node.iter.args if isinstance(node.iter, ast.Call) else []
+        if any(isinstance(extent, ast.Attribute) and extent.attr == "shape" for extent in extents) or (
+            isinstance(node.target, ast.Tuple) and len(space.bounds) == 1
+        ):
+            self.refuse("give one extent for each of the loop's names; for a shape, write *x.shape")
+        first = extents[0] if len(extents) == 2 and isinstance(node.target, ast.Name) else None
+        if isinstance(first, ast.Constant) and first.value in (0, 1):
+            self.refuse("these are two extents, not a range's ends; put a start and a stop in a tuple, as in (1, n)")
+
     def _run_parallel(self, node: ast.For, space: Space, body: Body) -> None:
         e = self.e
         if self.frame.definition.loops[node].stops:
             self.refuse("ty.tile and ty.grid loops cannot be left by break or return; use continue, or loop over range")
+        self._match_names_to_extents(node, space)
         mode = _core.Mode.INDEPENDENT if space.independent else _core.Mode.GRID
         outermost = not e.in_parallel_loop()
         if space.sizes is not None and not outermost:

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import contextlib
+import difflib
 import functools
 import weakref
 from collections.abc import Callable, Iterable
@@ -27,6 +28,7 @@ from tilery._trace.values import (
     Variable,
     is_tree,
     map_leaves,
+    parts_of,
     rebuild,
 )
 
@@ -52,6 +54,12 @@ def _attributes(instance: Any) -> dict[str, Any]:
     declared = {each.name: getattr(instance, each.name) for each in fields(instance)}
     own = getattr(instance, "__dict__", {})
     return declared | own if len(own) > len(declared) else declared
+
+
+def suggestion(name: str, known: list[str]) -> str:
+    """Empty if no known name is close to a misspelt one."""
+    close = difflib.get_close_matches(name, known, cutoff=0.75)
+    return f"did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
 class Frame:
@@ -159,6 +167,15 @@ class Scope:
                 f"{_MOST_OPERATIONS} operations; split it into several"
             )
 
+    def limit_size(self, tree: Any) -> None:
+        """A part that occurs twice counts twice, as it will for all that walks the tree."""
+        pending, count = [tree], 0
+        while pending:
+            parts = parts_of(pending.pop())
+            if (count := count + len(parts)) > _MOST_STEPS:
+                self.refuse(f"this holds more than {_MOST_STEPS} items, with those in its items; use an array")
+            pending += filter(is_tree, parts)
+
     def definition_of(self, function: FunctionType) -> Definition:
         code = function.__code__
         if function not in _definitions or _definitions[function][0] is not code:
@@ -225,7 +242,10 @@ class Scope:
     def outside_attribute(self, holder: Any, name: str) -> Any:
         value = getattr(holder, name, MISSING)
         if value is MISSING:
-            self.refuse(f"{holder!r} has no attribute '{name}'")
+            owner = f"module '{holder.__name__}'" if isinstance(holder, ModuleType) else repr(holder)
+            self.refuse(
+                f"{owner} has no attribute '{name}'; {suggestion(name, dir(holder)) or 'see its documentation'}"
+            )
         if isinstance(holder, ModuleType):
             self.depend(vars(holder), name, vars(holder).get(name, MISSING))
         elif not isinstance(value, MethodType) and not isinstance(
@@ -275,7 +295,7 @@ class Scope:
             self.lessons.outliving.add((frame.definition.node, name))
             raise Retrace
         if name not in frame.names:
-            self.refuse(unbound)
+            self.refuse(f"{unbound}. One that is first assigned in ty.grid or ty.tile ends there; store it in an array")
         if bound_flag(name) in frame.names:
             self.e.raise_unless(self.read(frame.names[bound_flag(name)]), "UnboundLocalError", [unbound])
         return self.read(frame.names[name])

@@ -454,9 +454,11 @@ class HostEmitter final : public Emitter<Value*> {
   }
 
   // The steps of an unrolled loop often differ only in their captures, and need compiling only once.
-  static llvm::Function* first_equal_to(llvm::Function* task) {
+  static llvm::Function* recent_equal_to(llvm::Function* task) {
+    constexpr int kMostCompared = 64;
     llvm::GlobalNumberState globals;
-    for (llvm::Function& other : *task->getParent()) {
+    for (int compared = 0; llvm::Function& other : llvm::reverse(*task->getParent())) {
+      if (++compared > kMostCompared) break;
       if (&other == task || !other.hasInternalLinkage() ||
           llvm::FunctionComparator(&other, task, &globals).compare() != 0)
         continue;
@@ -482,7 +484,7 @@ class HostEmitter final : public Emitter<Value*> {
         llvm::FunctionType::get(b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
     auto* task = llvm::Function::Create(signature, llvm::Function::InternalLinkage, "task", function_->getParent());
     HostEmitter(source_, numbering_, features_, task).emit_task(op.body(), captures, layout);
-    task = first_equal_to(task);
+    task = recent_equal_to(task);
 
     Value* count = value(op.operands[0]);
     Value* grain = value(op.operands[1]);

@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 
 from tilery._trace.expressions import Expressions as Tracer
-from tilery._trace.values import describe_type, is_array, is_sequence
+from tilery._trace.values import describe_type, is_array, is_numeric, is_sequence
 
 
 def dtype_name(t: Tracer, dtype: Any, default: str | None = None) -> str | None:
     if dtype is None:
         return default
+    remedy = "use one such as np.float32 or x.dtype, and give a shape as one tuple"
+    if is_numeric(dtype):
+        t.refuse(f"{describe_type(dtype)} is not a dtype; {remedy}", "TypeError")
     try:
         resolved = np.dtype(dtype)
     except TypeError:
-        t.refuse(f"{dtype!r} is not a dtype; use one such as np.float32 or x.dtype", "TypeError")
+        t.refuse(f"{dtype!r} is not a dtype; {remedy}", "TypeError")
     if not resolved.isnative:
         t.refuse("a kernel makes only native-endian arrays; convert its result outside")
     return str(resolved.name)

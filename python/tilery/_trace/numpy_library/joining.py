@@ -18,7 +18,7 @@ from tilery._trace.numpy_library.arguments import (
     shape_of,
     text,
 )
-from tilery._trace.values import is_sequence
+from tilery._trace.values import is_array, is_sequence
 
 
 def _rank(t: Tracer, a: Any) -> int:
@@ -27,6 +27,8 @@ def _rank(t: Tracer, a: Any) -> int:
 
 @implements(np.concatenate)
 def _concatenate(t: Tracer, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    if is_array(axis):
+        t.refuse("the second argument is the axis; give the arrays in one list, as in [a, b]", "TypeError")
     return into(t, out, t.e.concatenate(t.items(arrays), axis_or_none(t, axis), dtype_name(t, dtype)))
 
 
