@@ -20,6 +20,10 @@ def available() -> int:
     return free if most == "max" else min(free, int(most) - (_kibibytes("/proc/self/status", "VmRSS") << 10))
 
 
+def resident() -> int:
+    return _kibibytes("/proc/self/status", "VmRSS") << 10
+
+
 def give_back() -> None:
     """Returns to the system what malloc and Tilery keep for reuse."""
     ty._core.drain_pool()

@@ -20,6 +20,7 @@ from bench.workloads import SIZES, WORKLOADS  # noqa: E402
 SHARED_PARTS = {
     "ordinary": "bench.ordinary:ordinary",
     "interfaces": "bench.interfaces:interfaces",
+    "endurance": "bench.endurance:endurance",
     "training": "bench.interfaces:training",
     **{f"array-{part}": f"bench.array_library:{part}" for part in ("reductions", "chains", "singles")},
 }
@@ -67,6 +68,7 @@ PARTS_WITHOUT_SIZES = (
     "ordinary",
     "interfaces",
     "training",
+    "endurance",
     "array-singles",
 )
 

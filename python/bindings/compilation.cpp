@@ -103,10 +103,7 @@ Compilation compile(nb::handle trace, const nb::tuple& bound, const std::optiona
 
 TracedCall trace_call(nb::handle trace, const nb::tuple& bound, const std::optional<std::string>& target,
                       const std::optional<std::string>& option, driver::Tunings* tunings) {
-  std::vector<PyObject*> objects;
-  for (const nb::handle value : bound) objects.push_back(value.ptr());
-  Arguments values;
-  values.read(objects);
+  Arguments values(bound);
   for (PyObject* constant : values.key().constants) check_constant(constant);
   const nb::object traced = trace(bound);
   const auto& function = nb::cast<const ir::Function&>(traced.attr("program"));
@@ -121,7 +118,7 @@ TracedCall trace_call(nb::handle trace, const nb::tuple& bound, const std::optio
   const std::string name = target.value_or(option.value_or(""));
   if (!name.empty() && name != "cuda" && (target || name != "opencl"))
     return with_tunings({traced, target_named(name)});
-  objects.clear();
+  std::vector<PyObject*> objects;
   for (const nb::handle array : traced.attr("captured")) objects.push_back(array.ptr());
   values.append(objects);
   const Placement placement = place(values.leaves(), objects.size(), "", *function.context);

@@ -26,16 +26,6 @@ std::string portable_target(nb::handle trace, const nb::tuple& bound, const std:
   return level < 3 ? "cpu:x86-64" : "cpu:x86-64-v" + std::to_string(level);
 }
 
-runtime::Result result_of(nb::handle slot) {
-  const nb::object base = slot.attr("base");
-  return {static_cast<runtime::Result::Form>(nb::cast<int>(nb::int_(slot.attr("kind")))),
-          nb::cast<int>(slot.attr("index")),
-          !base.is_none() && nb::cast<bool>(base.attr("is_output")),
-          base.is_none() ? -1 : nb::cast<int>(base.attr("number")),
-          nb::cast<int>(slot.attr("rank")),
-          bytes_of(dtype_named(text_of(slot.attr("dtype"))))};
-}
-
 // The object file, the cubin and the manifest. `slots_of` lists a Traced's results.
 nb::tuple exported_variant(nb::handle trace, const nb::tuple& bound, const std::string& target,
                            driver::Tunings* tunings, nb::handle slots_of, const std::string& symbol) {
@@ -48,7 +38,8 @@ nb::tuple exported_variant(nb::handle trace, const nb::tuple& bound, const std::
   const ir::Function lane_stage = transform::lower(call.function(), call.target);
   runtime::Manifest manifest{call.target.architecture, driver::prototype_of(call.function()),
                              codegen::interface_of(lane_stage, call.target)};
-  for (const nb::handle slot : slots_of(call.traced)) manifest.prototype.results.push_back(result_of(slot));
+  for (const nb::handle slot : slots_of(call.traced))
+    manifest.prototype.results.push_back(nb::cast<Returned>(slot.attr("returned")));
   const std::string object = codegen::host_code(lane_stage, call.target, codegen::HostOutput::Object, symbol);
   const std::string cubin = call.target.is_device() ? driver::binary_of(lane_stage, call.target).cubin : "";
   return nb::make_tuple(nb::bytes(object.data(), object.size()), nb::bytes(cubin.data(), cubin.size()),
@@ -56,14 +47,7 @@ nb::tuple exported_variant(nb::handle trace, const nb::tuple& bound, const std::
 }
 
 bool same_types(const nb::tuple& first, const nb::tuple& second) {
-  const auto read = [](const nb::tuple& bound) {
-    std::vector<PyObject*> objects;
-    for (const nb::handle value : bound) objects.push_back(value.ptr());
-    Arguments values;
-    values.read(objects);
-    return values;
-  };
-  return read(first).key() == read(second).key();
+  return Arguments(first).key() == Arguments(second).key();
 }
 
 // The files of the shared libraries that this module needs. A wheel renames them.

@@ -92,6 +92,12 @@ bool Key::operator==(const Key& other) const {
          });
 }
 
+Arguments::Arguments(const nb::tuple& bound) {
+  std::vector<PyObject*> objects;
+  for (const nb::handle value : bound) objects.push_back(value.ptr());
+  read(objects);
+}
+
 void Arguments::read(Objects bound) {
   key_.words.clear();
   key_.constants.clear();

@@ -48,6 +48,9 @@ struct Key {
 
 class Arguments {
  public:
+  Arguments() = default;
+  explicit Arguments(const nb::tuple& bound);
+
   void read(Objects bound);
 
   const Key& key() const { return key_; }

@@ -91,24 +91,23 @@ Variant::Variant(nb::handle traced, Arguments& values, const Options& options)
 }
 
 void Variant::read_operands(std::span<const Leaf> leaves, const ir::Function& function) {
-  const std::vector<const ir::Op*> writers = driver::writers_of(function);
   operands_ = driver::prototype_of(function).operands;
   for (size_t i = 0; i < leaves.size(); ++i) {
     const LeafType type = leaves[i].type;
     types_.push_back(type);
-    if (!writers[i]) continue;
+    if (!operands_[i].written) continue;
     written_.push_back(i);
     const std::string& name = function.context->arguments[i].name;
     if (!leaves[i].writable) {
       throw UserError(ErrorKind::ValueError,
                       fmt::format("assignment destination is read-only: the kernel writes '{}'. Pass a copy.", name),
-                      writers[i]->source);
+                      driver::writers_of(function)[i]->source);
     }
     if (type.device != placement_.device) {
       throw UserError(ErrorKind::ValueError,
                       fmt::format("the kernel runs on {} and writes '{}', which is on the CPU. Move it to that device.",
                                   device_name(placement_.device), name),
-                      writers[i]->source);
+                      driver::writers_of(function)[i]->source);
     }
   }
 }

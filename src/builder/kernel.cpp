@@ -54,16 +54,6 @@ ir::Argument describe(const Parameter& parameter, const void* given, size_t numb
   return argument;
 }
 
-std::vector<runtime::Result> results_of(frontend::Emitter& e, const frontend::Values& values) {
-  std::vector<runtime::Result> results;
-  for (const frontend::Returned& returned : frontend::add_results(e, values)) {
-    const frontend::Value& value = values[results.size()];
-    results.push_back({static_cast<runtime::Result::Form>(returned.form), returned.slot, returned.in_output,
-                       returned.base, value.rank(), bytes_of(value.dtype)});
-  }
-  return results;
-}
-
 }  // namespace
 
 struct Dispatcher::State {
@@ -104,7 +94,7 @@ struct Dispatcher::State {
       }
       const frontend::Values returned = r[function(values)];
       if (std::exchange(pinned, r.e.pinned) != r.e.pinned) continue;
-      std::vector<runtime::Result> results = results_of(r.e, returned);
+      std::vector<tilery::Returned> results = frontend::add_results(r.e, returned);
       const ir::Function traced = r.e.finish();
       runtime::Prototype prototype = tilery::driver::prototype_of(traced);
       prototype.results = std::move(results);

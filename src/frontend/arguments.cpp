@@ -263,6 +263,8 @@ std::vector<Returned> add_results(Emitter& e, const Values& values) {
                          in_output ? attrs.slot : view.storage->argument});
       filled.push_back(describe_view(e, view));
     }
+    results.back().rank = value.rank();
+    results.back().item_bytes = bytes_of(value.dtype);
   }
   for (size_t slot = 0; slot < filled.size(); ++slot) {
     e.b.make(Kind::Result, {}, filled[slot], {.slot = static_cast<int>(slot)});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/emitter.h"
+#include "support/returned.h"
 
 namespace tilery::frontend {
 
@@ -18,14 +19,6 @@ std::vector<int> written_arguments(Emitter& e);
 
 // The constant that a scalar is in this call, by a guard.
 Value specialise(Emitter& e, const Value& value, std::string_view what);
-
-struct Returned {
-  enum class Form : uint8_t { Number, Scalar, Array, Argument };
-  Form form = Form::Number;
-  int slot = -1;  // Of the Result; an Argument has none, and a complex Number has the next as well.
-  bool in_output = false;
-  int base = -1;  // The output or argument that it views.
-};
 
 std::vector<Returned> add_results(Emitter& e, const Values& values);
 

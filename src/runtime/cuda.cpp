@@ -23,12 +23,14 @@ void refuse_in_capture(const Device& device, Stream stream, std::string_view nee
 struct Loaded {
   Device& device;
   std::shared_ptr<const Interface> interface;
+  std::shared_ptr<Module> module;  // Null if it has no kernels.
   std::vector<Handle> functions;
 };
 
 class CudaCall final : public Call {
  public:
-  CudaCall(Caller& caller, const Loaded& loaded) : Call(caller, *loaded.interface), loaded_(loaded) {}
+  CudaCall(Caller& caller, const Loaded& loaded, bool in_graph)
+      : Call(caller, *loaded.interface), loaded_(loaded), in_graph_(in_graph) {}
 
   ~CudaCall() {
     for (void* memory : scratch_) api_.MemFreeAsync(memory, stream_);
@@ -114,8 +116,8 @@ class CudaCall final : public Call {
   }
 
   void choose_record() {
-    deferred_ = caller_.defers_checks || device_.is_capturing(stream_);
-    record_ = deferred_ ? device_.deferred_record(loaded_.interface) : device_.borrow_record();
+    deferred_ = caller_.defers_checks || in_graph_;
+    record_ = deferred_ ? device_.deferred_record(loaded_.interface, in_graph_) : device_.borrow_record();
   }
 
   void wait() {
@@ -128,6 +130,7 @@ class CudaCall final : public Call {
   }
 
   const Loaded& loaded_;
+  bool in_graph_;
   Device& device_ = loaded_.device;
   const Api& api_ = device_.api;
   Stream stream_ = caller_.stream;
@@ -144,11 +147,14 @@ class CudaProgram final : public Program {
   bool run(Caller& caller) const override {
     Device& device = loaded_.device;
     const Current current(device);
-    if (device.has_deferred_error() && !device.is_capturing(caller.stream)) {
+    const bool in_graph = device.is_capturing(caller.stream);
+    if (in_graph && loaded_.module) loaded_.module->in_graph = true;
+    if (!in_graph && device.is_due_to_drop()) device.drop_unused();
+    if (!in_graph && device.has_deferred_error()) {
       caller.before_waiting();
       device.throw_deferred_error();
     }
-    return CudaCall(caller, loaded_).run(entry_);
+    return CudaCall(caller, loaded_, in_graph).run(entry_);
   }
 
  private:
@@ -170,9 +176,11 @@ std::unique_ptr<Program> load(int device, TyEntry entry, Interface interface, co
   }
   Device& opened = Device::get(device);
   const Current current(opened);
-  std::vector<Handle> functions = opened.load_functions(cubin, interface);
-  return std::make_unique<CudaProgram>(
-      entry, Loaded{opened, std::make_shared<const Interface>(std::move(interface)), std::move(functions)});
+  Loaded loaded{opened, std::make_shared<const Interface>(std::move(interface))};
+  if (!loaded.interface->kernels.empty()) loaded.module = opened.load(cubin);
+  for (const DeviceKernel& kernel : loaded.interface->kernels)
+    loaded.functions.push_back(opened.function_in(*loaded.module, kernel));
+  return std::make_unique<CudaProgram>(entry, std::move(loaded));
 }
 
 void synchronize() {

@@ -143,21 +143,43 @@ void* Device::allocate(int64_t bytes, Stream stream) const {
   return memory;
 }
 
-std::vector<Handle> Device::load_functions(const std::string& cubin, const Interface& interface) {
-  if (interface.kernels.empty()) return {};
+std::shared_ptr<Module> Device::load(const std::string& cubin) {
   const std::scoped_lock lock(mutex_);
   const OutsideCapture outside;
-  auto& [image, module] = *modules_.try_emplace(cubin).first;
-  if (!module) check(api.ModuleLoadData(&module, image.data()), "load a kernel");
-  std::vector<Handle> functions;
-  for (const DeviceKernel& kernel : interface.kernels) {
-    check(api.ModuleGetFunction(&functions.emplace_back(), module, kernel.symbol.c_str()), "find a kernel");
-    if (kernel.dynamic_shared_bytes == 0) continue;
-    check(api.FuncSetAttribute(functions.back(), kMaxDynamicSharedSizeBytes,
-                               static_cast<int>(kernel.dynamic_shared_bytes)),
-          "give a kernel its shared memory");
+  ++loads_;
+  auto& [image, module] = *modules_.try_emplace(cubin, std::make_shared<Module>()).first;
+  if (!module->handle) check(api.ModuleLoadData(&module->handle, image.data()), "load a kernel");
+  return module;
+}
+
+Handle Device::function_in(const Module& module, const DeviceKernel& kernel) const {
+  const OutsideCapture outside;
+  Handle function = nullptr;
+  check(api.ModuleGetFunction(&function, module.handle, kernel.symbol.c_str()), "find a kernel");
+  if (const auto bytes = static_cast<int>(kernel.dynamic_shared_bytes); bytes > 0)
+    check(api.FuncSetAttribute(function, kMaxDynamicSharedSizeBytes, bytes), "give a kernel its shared memory");
+  return function;
+}
+
+void Device::drop_unused() {
+  const std::scoped_lock lock(mutex_);
+  loads_ = 0;
+  // Chosen before the wait: a program that dies during it may have queued more.
+  std::vector<decltype(modules_)::iterator> modules;
+  for (auto entry = modules_.begin(); entry != modules_.end(); ++entry) {
+    if (entry->second.use_count() == 1 && !entry->second->in_graph) modules.push_back(entry);
   }
-  return functions;
+  const auto unused = std::ranges::partition(
+      deferred_, [](const Deferred& each) { return each.interface.use_count() > 1 || each.in_graph; });
+  if (modules.empty() && unused.empty()) return;
+  check(api.CtxSynchronize(), "finish its work");
+  for (const auto& entry : modules) {
+    if (entry->second->handle) api.ModuleUnload(entry->second->handle);
+    modules_.erase(entry);
+  }
+  const auto passed = std::ranges::partition(unused, has_failed, &Deferred::record);
+  for (const Deferred& each : passed) spare_records_.push_back(each.record);
+  deferred_.erase(passed.begin(), passed.end());
 }
 
 FailureRecord Device::new_record() const {
@@ -179,6 +201,10 @@ void Device::clear(FailureRecord record) const {
 
 FailureRecord Device::borrow_record() {
   const std::scoped_lock lock(mutex_);
+  return spare_record();
+}
+
+FailureRecord Device::spare_record() {
   if (spare_records_.empty()) return new_record();
   const FailureRecord record = spare_records_.back();
   spare_records_.pop_back();
@@ -190,11 +216,13 @@ void Device::give_back(FailureRecord record) {
   spare_records_.push_back(record);
 }
 
-FailureRecord Device::deferred_record(const std::shared_ptr<const Interface>& interface) {
+FailureRecord Device::deferred_record(const std::shared_ptr<const Interface>& interface, bool in_graph) {
   const std::scoped_lock lock(mutex_);
   defers_any_ = true;
   const auto found = std::ranges::find(deferred_, interface, &Deferred::interface);
-  return found != deferred_.end() ? found->record : deferred_.emplace_back(Deferred{new_record(), interface}).record;
+  Deferred& own = found != deferred_.end() ? *found : deferred_.emplace_back(Deferred{spare_record(), interface});
+  own.in_graph |= in_graph;
+  return own.record;
 }
 
 bool Device::has_deferred_error() {

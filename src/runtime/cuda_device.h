@@ -41,6 +41,7 @@ struct Api {
   TILERY_IMPORT(CtxPopCurrent, "_v2", Handle* context);
   TILERY_IMPORT(CtxSynchronize, "", void);
   TILERY_IMPORT(ModuleLoadData, "", Handle* module, const void* image);
+  TILERY_IMPORT(ModuleUnload, "", Handle module);
   TILERY_IMPORT(ModuleGetFunction, "", Handle* function, Handle module, const char* name);
   TILERY_IMPORT(FuncSetAttribute, "", Handle function, int attribute, int value);
   TILERY_IMPORT(LaunchKernel, "", Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
@@ -76,6 +77,12 @@ struct FailureRecord {
   TyFailure* on_host = nullptr;
 };
 
+// Equal cubins share one.
+struct Module {
+  Handle handle = nullptr;
+  std::atomic<bool> in_graph = false;  // Then it stays, since nothing says when the graph has gone.
+};
+
 class Device {
  public:
   static Device& get(int ordinal);
@@ -88,7 +95,11 @@ class Device {
   // The rest need a Current.
   bool is_capturing(Stream stream) const;
   void* allocate(int64_t bytes, Stream stream) const;
-  std::vector<Handle> load_functions(const std::string& cubin, const Interface& interface);
+  std::shared_ptr<Module> load(const std::string& cubin);
+  Handle function_in(const Module& module, const DeviceKernel& kernel) const;
+  // Whether enough has been loaded since the last drop_unused(), which waits for the device.
+  bool is_due_to_drop() const { return loads_ >= kLoadsBetweenDrops; }
+  void drop_unused();
 
   // For one call that waits for its checks. It must be zero again when it is given back.
   FailureRecord borrow_record();
@@ -96,7 +107,7 @@ class Device {
   void clear(FailureRecord record) const;
 
   // For all calls of one program that do not wait. throw_deferred_error() looks at it from then on.
-  FailureRecord deferred_record(const std::shared_ptr<const Interface>& interface);
+  FailureRecord deferred_record(const std::shared_ptr<const Interface>& interface, bool in_graph);
   // Whether a failure has reached the host; takes no time from the device.
   bool has_deferred_error();
   // Waits for the device first.
@@ -110,18 +121,21 @@ class Device {
   struct Deferred {
     FailureRecord record;
     std::shared_ptr<const Interface> interface;
+    bool in_graph = false;
   };
+  static constexpr int kLoadsBetweenDrops = 256;
 
   explicit Device(int ordinal);
   [[noreturn]] void fail(int result, const char* action) const;
   FailureRecord new_record() const;
+  FailureRecord spare_record();  // Under the lock.
 
   int ordinal_;
   Handle pool_ = nullptr;
   Stream housekeeping_ = nullptr;  // Waits for no other stream, and is never captured.
   std::mutex mutex_;
-  // Never unloaded, since a queued launch or a captured graph may outlive its program. Equal cubins share one.
-  std::unordered_map<std::string, Handle> modules_;
+  std::unordered_map<std::string, std::shared_ptr<Module>> modules_;  // A queued launch may outlive its program.
+  std::atomic<int> loads_ = 0;
   std::vector<FailureRecord> spare_records_;
   std::vector<Deferred> deferred_;
   std::atomic<bool> defers_any_ = false;  // Spares most calls the lock.

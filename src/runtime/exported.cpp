@@ -29,11 +29,11 @@ inline void from_json(const nlohmann::json& json, CheckInfo& check) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interface, checks, kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Returned, form, slot, in_output, base, rank, item_bytes)
 
 namespace runtime {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Operand, rank, item_bytes, written)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, form, slot, in_output, base, rank, item_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Prototype, operands, number_bytes, results)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, architecture, prototype, interface)
 

@@ -41,8 +41,8 @@ class PlainCaller final : public Caller {
   void deliver() const {
     for (const bool arrays : {false, true}) {
       for (size_t k = 0; k < prototype_.results.size(); ++k) {
-        const Result& result = prototype_.results[k];
-        if (arrays != (result.form == Result::Form::Array || result.form == Result::Form::Argument)) continue;
+        const Returned& result = prototype_.results[k];
+        if (arrays != (result.form == Returned::Form::Array || result.form == Returned::Form::Argument)) continue;
         arrays ? deliver_array(result, *static_cast<TyArray*>(call_.results[k]))
                : deliver_number(result, static_cast<char*>(call_.results[k]));
       }
@@ -68,9 +68,9 @@ class PlainCaller final : public Caller {
     return {array.data, array.shape, array.strides};
   }
 
-  void deliver_number(const Result& result, char* to) const {
+  void deliver_number(const Returned& result, char* to) const {
     const TyResult* filled = results + result.slot;
-    if (result.form == Result::Form::Number) {
+    if (result.form == Returned::Form::Number) {
       for (int at = 0; at < result.item_bytes; at += 8)
         std::memcpy(to + at, &filled[at / 8].offset, std::min(result.item_bytes, 8));
     } else if (const Output& output = outputs_[result.base]; is_gpu(call_.device)) {
@@ -80,8 +80,8 @@ class PlainCaller final : public Caller {
     }
   }
 
-  void deliver_array(const Result& result, TyArray& to) const {
-    if (result.form == Result::Form::Argument) {
+  void deliver_array(const Returned& result, TyArray& to) const {
+    if (result.form == Returned::Form::Argument) {
       to = *static_cast<const TyArray*>(call_.arguments[result.base]);
       to.owner = nullptr;
       return;

@@ -5,24 +5,14 @@
 
 #include "runtime/program.h"
 #include "support/device.h"
+#include "support/returned.h"
 
 namespace tilery::runtime {
-
-// As frontend::Returned.
-struct Result {
-  enum class Form : uint8_t { Number, Scalar, Array, Argument };
-  Form form = Form::Number;
-  int slot = -1;
-  bool in_output = false;
-  int base = -1;
-  int rank = 0;
-  int item_bytes = 0;
-};
 
 struct Prototype {
   std::vector<Operand> operands;
   std::vector<int> number_bytes;  // By operand.
-  std::vector<Result> results;
+  std::vector<Returned> results;
 };
 
 struct PlainCall {

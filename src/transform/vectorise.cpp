@@ -22,6 +22,7 @@ namespace {
 constexpr int64_t kStepsPerBlock = 128;
 // Operations in a body that is worth compiling only once, with masks, rather than again for its last iterations.
 constexpr int64_t kLongBody = 400;
+constexpr int64_t kShortRound = 80;  // The cost of a body of which four vectors fit the registers.
 
 using Sums = std::unordered_map<const Op*, Op*>;  // By the old accumulator.
 
@@ -129,10 +130,16 @@ class Vectoriser : public Rewriter {
     int64_t chains = 0;
     bool has_functions = false;
     bool is_straight = true;
+    bool has_rounds = false;
+    bool has_while = false;
+    bool has_rows = false;
     walk(loop.op->body(), [&](const Op* op) {
       if (op->type.form == Form::Void || op->dtype() != DType::Index) cost += info(op->kind).cost;
       if (op->is(Kind::Update) && array_of(op)->is(Kind::Var)) ++chains;
       has_functions |= op->has(kCallsLibrary);
+      has_while |= op->is(Kind::While);
+      has_rounds |= is_loop(op) && !is_parallel_loop(op);
+      has_rows |= op->is(Kind::Alloc) || is_parallel_loop(op);
       is_straight &= op->regions.empty() && !op->is(Kind::Alloc);
       if (is_memory_access(op) && loop.accesses.at(op).indexing >= Indexing::Interleaved) cost += 16;
     });
@@ -143,6 +150,9 @@ class Vectoriser : public Rewriter {
       overlapped.value /= std::max<int64_t>(1, loop.op->attrs.count * widest_element(loop.op) / target_.vector_bytes);
       if (overlapped.value > vectors.value) vectors = overlapped;
     }
+    // Each round of a serial loop waits for the last, and in a `while` also for its test.
+    if (cost <= kShortRound && has_rounds && !has_rows)
+      vectors = {.value = has_while ? 4 : 2, .reason = "the rounds of their inner loops overlap"};
     // With more, unaligned loads can halve the rate of the streaming stores behind them.
     if (loop.op->flag(kStreaming) && vectors.value > 4) vectors = {.value = 4, .reason = "memory sets the pace"};
     // Four vectors share one branch on a gather's check. That pays only with AVX-512 and keys of 32 bits.
@@ -172,7 +182,8 @@ class Vectoriser : public Rewriter {
   bool can_mask(const LaneLoop& loop) const {
     if (target_.is_device() || target_.smallest_masked_bytes == 0 || ends_on_fresh_values(loop)) return false;
     const auto is_stepped_read = [&](const Op* access, const AccessPlan& plan) {
-      return access->is(Kind::Load) && plan.last_field_used == 0 && target_.smallest_masked_bytes == 1;
+      return access->is(Kind::Load) && target_.smallest_masked_bytes == 1 &&
+             (plan.last_field_used == 0 || 16 * plan.fields <= loop.op->attrs.count);
     };
     return std::ranges::all_of(loop.accesses, [&](const auto& entry) {
       const auto& [access, plan] = entry;

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from test_docs import blocks_of
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -21,3 +23,11 @@ def test_find_package(tmp_path):
         subprocess.run([cmake, *arguments], check=True)
     for target in ("cpu", "opencl"):
         assert subprocess.check_output([build / "styles", target], text=True).split() == ["0.5", "39", "-2"]
+
+    include, _, body = blocks_of(ROOT / "docs/cpp.md", "cpp")[0].partition("\n")
+    given = "const float data[] = {1, 2, 3, 4, 5, 6}; const long rows = 2, columns = 3;"
+    source = f"{include}\nint main() {{ {given} {body} return sums.data()[1] != 7.5f; }}"
+    library = next(prefix.rglob("libtilery.so"))
+    flags = ["-std=c++20", f"-I{prefix}/include", "-o", build / "page", f"-Wl,-rpath,{library.parent}"]
+    subprocess.run(["c++", *flags, "-xc++", "-", "-xnone", library], input=source, text=True, check=True)
+    subprocess.run([build / "page"], check=True)

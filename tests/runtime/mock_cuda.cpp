@@ -113,6 +113,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return std::memcmp(image, "\177ELF", 4) == 0 ? outside_capture() : CUDA_ERROR_INVALID_IMAGE;
 }
 
+CUresult cuModuleUnload(CUmodule) { return --controls.modules, outside_capture(); }
+
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
   return *function = reinterpret_cast<CUfunction>(module), in_context();
 }

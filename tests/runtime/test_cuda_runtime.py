@@ -135,6 +135,24 @@ def test_checks_are_deferred_while_a_graph_is_captured(with_mock):
     """)
 
 
+def test_unused_code_is_unloaded_unless_a_graph_has_it(with_mock):
+    with_mock("""
+        import gc
+        kept = ty.kernel(lambda x: x + 1)
+        kept(x)
+        mock.capturing = True
+        ty.kernel(lambda x: x + 2)(x)
+        mock.capturing = False
+        for number in range(3, 6):
+            ty.kernel(lambda x: x + number)(x)
+        assert mock.modules == 5
+        gc.collect()
+        for _ in range(256):
+            ty.kernel(kept.__wrapped__)(x)
+        assert mock.modules == 2
+    """)
+
+
 def test_devices_do_not_mix(with_mock):
     with_mock("""
         with raises(ValueError, match="'table' is on cuda:0 but 'keys' is on cpu"):

@@ -76,6 +76,29 @@ def test_more_groups_than_a_grid_has_along_its_short_axes(backend):
     backend.agrees(lambda x: (x - x.max(axis=1, keepdims=True), x.T + 1), x)
 
 
+@pytest.mark.skipif(not has_gpu(), reason="there is no GPU")
+def test_work_on_a_side_stream_keeps_its_order():
+    torch = pytest.importorskip("torch")
+    total = ty.kernel(lambda x: (x * 2).sum(axis=0))
+    x = torch.zeros(3000, 500, device="cuda")
+    total(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
+        x += 1
+        assert (total(x) == 6000).all()
+
+
+def test_an_allocation_fails_and_the_next_call_works(backend):
+    def distances(x, n):
+        return np.sort(np.arange(n) * x[0])[-1]
+
+    kernel = backend.kernel(distances)
+    with pytest.raises(MemoryError):
+        kernel(np.ones(3), 10**15)
+    assert kernel(np.ones(3), 10**4) == 9999
+
+
 NEW_LINE = "\n" + " " * 16
 ENDLESS = {
     "a while loop": "while x[0] < 1: x[1] += 1",

@@ -78,6 +78,5 @@ def _template(tracer: Calls, result: Any) -> Any:
     values = {id(value): value for value in values_in(template)}
     slots = {}
     for (key, value), returned in zip(values.items(), tracer.e.add_results(values.values()), strict=True):
-        base = None if returned.form == Kind.NUMBER else Base(returned.in_output, returned.base)
-        slots[key] = Slot(returned.slot, Kind(returned.form), value.dtype, value.rank, base)
+        slots[key] = Slot(returned, value.dtype, value.rank)
     return map_template(lambda leaf: slots.get(id(leaf), leaf), template)

@@ -23,14 +23,15 @@ class Base(NamedTuple):
 class Slot:
     """A run-time value in the template of a kernel's result. Not a tuple, since templates nest in tuples."""
 
-    __slots__ = ("base", "dtype", "index", "kind", "rank")
+    __slots__ = ("base", "dtype", "index", "kind", "rank", "returned")
 
-    def __init__(self, index: int, kind: Kind, dtype: str, rank: int, base: Base | None) -> None:
-        self.index = index  # Into TyCall.results; -1 for Kind.ARGUMENT.
-        self.kind = kind
+    def __init__(self, returned: Any, dtype: str, rank: int) -> None:
+        self.returned = returned
+        self.index = returned.slot  # Into TyCall.results; -1 for Kind.ARGUMENT.
+        self.kind = Kind(returned.form)
         self.dtype = dtype  # NumPy's name; for Kind.NUMBER, "bool", "int" or "float64".
         self.rank = rank
-        self.base = base  # None for Kind.NUMBER.
+        self.base = None if self.kind == Kind.NUMBER else Base(returned.in_output, returned.base)
 
 
 @dataclass(frozen=True, eq=False)
