@@ -55,6 +55,8 @@ double vector_cost(const Block& block, const analysis::Varying& varying, int lan
 double cost_with_own_lanes(const Op* loop, int lanes) {
   if (!can_vectorise(loop)) return std::numeric_limits<double>::infinity();
   const Op* around = loop->parent->owner;
+  while (around && is_parallel_loop(around) && !is_short_row(around) && !accumulators_of(around).empty())
+    around = around->parent->owner;
   return std::ceil(trips_of(loop) / lanes) *
              vector_cost(loop->body(), analysis::Varying(loop), lanes, around && is_short_row(around)) +
          kHorizontalCost * static_cast<double>(accumulators_of(loop).size());

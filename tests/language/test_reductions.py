@@ -57,6 +57,11 @@ def test_positions_along_an_axis(backend):
     backend.agrees(positions, integers(-9, 9, 35, 50, dtype=np.int32))
 
 
+def test_a_dot_product_shorter_than_a_vector(backend):
+    for n in (0, 1, 3):
+        backend.agrees(lambda x: x @ x, normal(n))
+
+
 def test_ragged_lengths(backend):
     def variance(x):
         d = x - x.mean()
