@@ -191,7 +191,7 @@ Value matmul(Emitter& e, const Value& left, const Value& right) {
   const DType dtype = result_type({left, right});
   const auto element = [&](const Ops& index) {
     return contract(e, dtype, depth, [&](Op* k) {
-      Ops row(index.begin(), index.begin() + batch + left_core - 1);
+      Ops row(index.begin(), index.begin() + (batch + left_core - 1));
       Ops column(index.begin(), index.begin() + batch);
       row.push_back(k);
       column.push_back(k);

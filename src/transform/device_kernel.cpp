@@ -414,7 +414,8 @@ void DeviceKernel::run_if_below(const Op* loop, Op* n, Op* count, const std::fun
                          return op->has(kPure) || op->is(Kind::Load);
                        });
   // A count that varies is of a long row's vectors.
-  if (!repeats || (count->invariant() && !holds(b, b.lt(b.index(0), count)))) return b.when(b.lt(n, count), [&] { run(n); });
+  if (!repeats || (count->invariant() && !holds(b, b.lt(b.index(0), count))))
+    return b.when(b.lt(n, count), [&] { run(n); });
   counts_ = b.lt(n, count);
   run(b.min(n, b.max(b.add(count, -1), b.index(0))));
   counts_ = nullptr;

@@ -69,7 +69,8 @@ def outcome(case, device):
     except Exception as error:
         is_refusal = case.schedule and isinstance(error, ty.CompileError) and case.schedule[:5] in str(error)
         # A length that depends on data never broadcasts.
-        is_refusal = is_refusal or (".real > 0]" in case.source() and "broadcast" in str(error) and "1" in str(error))
+        has_data_length = ".real > 0]" in case.source() or "nonzero" in case.source()
+        is_refusal = is_refusal or (has_data_length and "broadcast" in str(error) and "1" in str(error))
         return "refused" if is_refusal else f"{type(error).__name__}: {error}"
     for number, (a, b) in enumerate(zip(map(np.asarray, got), map(np.asarray, want), strict=True)):
         if (a.dtype, a.shape) != (b.dtype, b.shape):

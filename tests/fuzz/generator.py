@@ -233,13 +233,17 @@ class Writer:
     def reduction(self):
         a = self.array()
         self.require_summable(a)
-        axes = self.pick(lambda: self.axis(a), lambda: self.axis(a), None, (0, -1))
+        some = tuple(axis for axis in range(self.names[a].ndim) if self.random.random() < 0.6)
+        axes = self.pick(lambda: self.axis(a), lambda: self.axis(a), None, (0, -1), some)
         return self.pick(
             *[lambda: f"{a}.{self.pick('sum', 'sum', 'max', 'min', 'any')}({axes}, keepdims={self.pick(0, 1) == 1})"]
             * 4,
             lambda: f"{a}.real.{self.pick('argmax', 'argmin')}({self.axis(a)})",
             lambda: f"np.{self.pick('cumsum', 'maximum.accumulate')}({a}, {self.axis(a)})",
             lambda: f"np.sort({a}.real, {self.axis(a)})",
+            lambda: f"np.argsort({a}.real, {self.axis(a)}, stable=True)",
+            lambda: f"np.diff({a}, axis={self.axis(a)})",
+            lambda: f"np.nonzero({a})[{self.axis(a)}]",
         )
 
     def factors(self, rank=None):
@@ -264,6 +268,8 @@ class Writer:
             lambda: f"{a}[{self.subscript(a)}] {operator} {source}",
             f"{a}[1:] {operator} «{a}[:-1]»",
             lambda: f"{a}[{a}.real > 1] {operator} {self.pick('2', 'n')}",
+            lambda: f"{a}[«{self.positions(a, 0)}»] {operator} {source}",
+            lambda: f"{a}[«{(at := self.positions(a, 0))}»] = «{a}[{at}][::-1]»",
             lambda: f"np.add.at({a}, {self.positions(a, 0)}, True)",  # With 1, NumPy adds uint64 as floats.
         )
 
@@ -329,6 +335,33 @@ class Writer:
                         if {guard}:
                             {update}"""
 
+    def rounds(self, v, i, j, k):
+        a = self.array(1, LARGEST_LOOPED)
+        test = self.pick(f"{a}[{j}].real < 3", f"{a}[{j}] != {a}[{i}]", f"{v}[{i}] < 4 and {a}[{j}].real >= 0")
+        step = self.pick("1", f"1 + int({a}[{j}].real > 0)", f"1 + {i} % 3")
+        return f"""
+                {v} = np.zeros(len({a}), np.{self.pick("int32", "int64", "float32")})
+                for {i} in {self.pick("ty.grid", "range")}(len({a})):
+                    {j} = {i} // 2
+                    while {j} < min(len({a}), {i} + 9) and {test}:
+                        {v}[{i}] += {self.pick("1", f"{j} % 2")}
+                        {j} += {step}"""
+
+    def matrices(self, v, i, j, k):
+        a, side = self.array(None, LARGEST), self.pick(2, 3, 3, 4)
+        if not np.isfinite(self.names[a]).all() or np.abs(self.names[a].astype(complex)).max(initial=0) > 8:
+            raise ArithmeticError
+        term = self.pick(
+            f"{j} @ {j}.T", f"{j}.T * 2", f"np.outer({j}[0], {j}[:, 1])", f"{j} * {j}.max(axis=0)", f"{j}[::-1]"
+        )
+        place = self.pick(f"[{i}] =", f"[{i}] +=", f"[{i} // 3] +=", f"[int({j}[0, 0].real > 0) * {i}] +=")
+        return f"""
+                {k} = {a}.ravel()[: min({a}.size // {side * side}, 70) * {side * side}].reshape(-1, {side}, {side}) * np.int8(1)
+                {v} = np.zeros({k}.shape, np.result_type({k}.dtype, np.int32))
+                for {i} in {self.pick("ty.grid", "range")}(len({k})):
+                    {j} = {k}[{i}].astype({v}.dtype)
+                    {v}{place} {term}"""
+
     def statement(self):
         count = len(self.case.statements)
         v, loops = f"v{count}", [f"{letter}{count}" for letter in "ijk"]
@@ -340,6 +373,7 @@ class Writer:
             *[self.write] * (8 if any(argument.shares for argument in self.case.arguments[1:]) else 2),
             lambda: self.tiles(v, *loops),
             lambda: self.elements(v, *loops),
+            lambda: self.random.choice([self.rounds, self.matrices])(v, *loops),
         )
         return textwrap.dedent(text).strip()
 
