@@ -389,11 +389,15 @@ class ReductionSplitter : public Rewriter {
     if (any_op(reduction->body(), is_alone ? +is_irregular : is_loop)) return nullptr;
     Op* is_long =
         b.lt(b.index(kRowElementsPerThread * target_.max_group), terms_in(reduction, map(reduction->operands[0])));
-    Op* are_few = b.lt(results, b.index(int64_t{4} * target_.cores));
+    const bool is_nest = any_op(reduction->body(), is_loop);
+    Op* are_few = b.lt(results, b.index(int64_t{is_nest ? 2 : 4} * target_.cores));
     if (!holds(b, is_alone ? b.both(is_long, are_few) : is_long)) return nullptr;
     const int64_t terms = choose(b, reduction, "band_elements", is_alone ? 4096 : 1024, doublings(1024, 8192),
                                  "a piece that is read twice stays in the first cache, and needs no barrier");
-    return any_op(reduction->body(), is_loop) ? band_of(reduction, terms, b.index(1)) : b.index(terms);
+    if (!is_nest) return b.index(terms);
+    // A nest's steps are not unrolled, so its bands are no more than fill the device a few times.
+    Op* bands = b.ceil_div(b.index(int64_t{8} * target_.cores), b.max(results, b.index(1)));
+    return band_of(reduction, terms, b.ceil_div(map(reduction->operands[0]), b.max(bands, b.index(1))));
   }
 
   const Target& target_;
