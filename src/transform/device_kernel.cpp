@@ -50,6 +50,15 @@ bool is_shared_out(Op* op) {
          wants_lanes(nest.innermost(), kWarp);
 }
 
+// Whether the loops in it read new elements in each step, which are neighbours along this one.
+bool reads_down_columns(const Op* loop) {
+  const analysis::Varying varying(loop);
+  return any_op(loop->body(), [&](const Op* op) {
+    return op->is(Kind::Load) && is_memory_access(op) && offset_of(op)->parent != &loop->body() &&
+           inside(offset_of(op), loop->body()) && varying.stride(offset_of(op)) == 1;
+  });
+}
+
 }  // namespace
 
 int64_t shared_for_arrays(const Target& target) {
@@ -287,9 +296,9 @@ int DeviceKernel::elements_per_thread(const Nest& nest) const {
   const int widest = vector_width(nest);
   if (widest == 1) return 1;
   // Loads that cannot be vectors gain nothing, and a row's ragged end would run the loop again while its warp waits.
-  const bool has_loops = any_op(nest.body(), is_loop);
-  if (has_loops && !is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), widest)) return 1;
-  const int64_t enough = has_loops && widest <= 4 ? 2 * threads_that_fill(target_) : kWorthVectors;
+  const bool streams = reads_down_columns(nest.innermost());
+  if (streams && !is_multiple(b, rewriter_.map(nest.innermost()->operands[0]), widest)) return 1;
+  const int64_t enough = streams && widest <= 4 ? 2 * threads_that_fill(target_) : kWorthVectors;
   const bool few = holds(b, b.lt(b.product(rewriter_.map(nest.extents())), b.index(enough)));
   return static_cast<int>(choose(b, nest.innermost(), "elements_per_thread", few ? 1 : widest, doublings(1, widest),
                                  few ? "there are too few elements to fill the device" : "they make one full access"));
