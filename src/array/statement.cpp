@@ -130,21 +130,26 @@ Array define(Operation operation, std::span<Operand> operands, std::span<const i
 uint32_t outer_axes(const Array& array, uint32_t axes) {
   constexpr int64_t kShortRun = 512;
   constexpr int64_t kFewestRuns = 8;
-  int64_t nearest_kept = INT64_MAX;
-  for (int axis = 0; axis < array.rank; ++axis) {
-    if ((axes >> axis & 1) == 0 && array.shape[axis] > 1 && array.strides[axis] != 0)
-      nearest_kept = std::min(nearest_kept, std::abs(array.strides[axis]));
+  constexpr int64_t kTwoVectors = 32;
+  const auto spacing = [&](int axis) { return std::abs(array.strides[axis]); };
+  std::vector<int> order(array.rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](int axis) { return array.shape[axis] == 1 || spacing(axis) == 0; });
+  std::ranges::sort(order, {}, spacing);
+  // The run ends at a kept axis, or at a gap if it is too short to fill vectors.
+  int64_t run = 1;
+  auto next = order.begin();
+  for (; next != order.end() && (axes >> *next & 1) != 0; ++next) {
+    if (run > 1 && run < kTwoVectors && spacing(*next) != run * spacing(order[0])) break;
+    run *= array.shape[*next];
   }
   uint32_t outer = 0;
-  int64_t run = 1;
   int64_t runs = 1;
-  for (int axis = 0; axis < array.rank; ++axis) {
-    if ((axes >> axis & 1) == 0) continue;
-    const bool is_outer = std::abs(array.strides[axis]) > nearest_kept;
-    outer |= is_outer ? 1U << axis : 0;
-    (is_outer ? runs : run) *= array.shape[axis];
+  for (; next != order.end(); ++next) {
+    outer |= axes & 1U << *next;
+    runs *= (axes >> *next & 1) != 0 ? array.shape[*next] : 1;
   }
-  return nearest_kept < INT64_MAX && run > 1 && run < kShortRun && runs >= kFewestRuns ? outer : 0;
+  return run > 1 && run < kShortRun && runs >= kFewestRuns ? outer : 0;
 }
 
 // Reduces the operand along some of the axes, if the whole is then quicker.

@@ -263,6 +263,8 @@ class Writer:
         kinds = (np.asarray(self.names.get(x, 0.0 if x == "3.0" else 0)).dtype.kind for x in (a, b))
         if "biufc".index(next(kinds)) < "biufc".index(next(kinds)):
             raise ArithmeticError
+        if np.ndim(self.names.get(b, 0)) > self.names[a].ndim and not self.names[b].size:
+            raise ArithmeticError  # Through an index array, NumPy stores an empty value of any shape.
         return self.pick(
             f"{a}[...] {operator} {source}",
             lambda: f"{a}[{self.subscript(a)}] {operator} {source}",

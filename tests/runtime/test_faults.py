@@ -1,5 +1,6 @@
 """The runtime under faults: each gives the right result or a clear error, and the process stays usable."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -21,7 +22,7 @@ def test_eight_processes_share_one_cache(run_script, tmp_path):
     run_script("")
     script = tmp_path / "script.py"
     script.write_text(script.read_text() + "if True:" + SOME_KERNELS)
-    environment = {"PYTHONPATH": ty.__path__[0] + "/..", "TILERY_CACHE_DIR": str(tmp_path / "cache")}
+    environment = os.environ | {"PYTHONPATH": ty.__path__[0] + "/..", "TILERY_CACHE_DIR": str(tmp_path / "cache")}
     with ThreadPoolExecutor(8) as pool:
         runs = pool.map(lambda _: subprocess.run([sys.executable, script], env=environment, check=False), range(8))
         assert [run.returncode for run in runs] == [0] * 8
