@@ -13,13 +13,15 @@ from tilery._device import borrow
 _IMMUTABLE = ("jax", "jaxlib", "tensorflow")
 
 
-@functools.lru_cache(256)
-def _package_of(kind: type) -> str | None:
+def _find_package(kind: type) -> str | None:
     """None unless it is a foreign array's type."""
     read_directly = np.ndarray, _core.DeviceArray, getattr(sys.modules.get("torch"), "Tensor", np.ndarray)
     if not hasattr(kind, "__dlpack__") or issubclass(kind, read_directly):
         return None
     return kind.__module__.partition(".")[0]
+
+
+_package_of: Callable[[type], str | None] = functools.lru_cache(256)(_find_package)
 
 
 def is_among(arguments: Any) -> bool:

@@ -358,7 +358,7 @@ class Writer:
         )
         place = self.pick(f"[{i}] =", f"[{i}] +=", f"[{i} // 3] +=", f"[int({j}[0, 0].real > 0) * {i}] +=")
         return f"""
-                {k} = {a}.ravel()[: min({a}.size // {side * side}, 70) * {side * side}].reshape(-1, {side}, {side}) * np.int8(1)
+                {k} = {a}.flatten()[: min({a}.size // {side**2}, 70) * {side**2}].reshape(-1, {side}, {side})
                 {v} = np.zeros({k}.shape, np.result_type({k}.dtype, np.int32))
                 for {i} in {self.pick("ty.grid", "range")}(len({k})):
                     {j} = {k}[{i}].astype({v}.dtype)
