@@ -17,16 +17,19 @@ Op* across_warp(Builder& b, Kind combiner, Op* value, int threads, int apart) {
   return value;
 }
 
-// Room for `count` values that no thread is still reading. A kernel's reductions share it if it is large.
+// Room for `count` values that no thread is still reading. A kernel's reductions share it if it is large, or they are
+// many.
 Op* exchange_array(Builder& b, DType dtype, int count) {
   constexpr int kWorthSharing = 64;
+  constexpr int kMostApart = 8;
   const Attributes attrs{.space = Space::Shared, .text = "exchange"};
   Op* size = b.index(count);
   const Block* launch = &b.block();
   bool used_before = false;
   for (; !launch->owner->is(Kind::Launch); launch = launch->outer) used_before |= is_loop(launch->owner);
+  const bool shares = count >= kWorthSharing || std::ranges::count(launch->ops, attrs, &Op::attrs) >= kMostApart;
   const auto earlier = std::ranges::find_if(launch->ops, [&](const Op* op) {
-    return count >= kWorthSharing && op->attrs == attrs && op->dtype() == dtype && op->operands[0] == size;
+    return shares && op->attrs == attrs && op->dtype() == dtype && op->operands[0] == size;
   });
   Op* array = earlier == launch->ops.end() ? nullptr : *earlier;
   if (used_before || array) b.make(Kind::Barrier, {}, {});

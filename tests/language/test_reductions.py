@@ -84,6 +84,17 @@ def test_kept_and_reduced_axes_in_turn(backend, shape, dtype):
     backend.agrees(totals, integers(0, 200, *shape, dtype=dtype), tolerance=10_000)
 
 
+def test_hundreds_of_totals_in_one_team(backend):
+    def meets(x):
+        out = np.zeros((x.shape[1], x.shape[1]), np.bool_)
+        for i, j in ty.tile(*out.shape, size=32):
+            for k in ty.tile(len(x)):
+                out[i, j] += x[k, i].T @ x[k, j]
+        return out
+
+    backend.agrees(meets, integers(0, 20, 257, 16) == 0)
+
+
 def test_columns_and_rows_in_one_expression(backend):
     backend.agrees(lambda x: (x.sum(0) + x.sum(1), x.min(0) - x.max(0), x.sum(0)[::-1]), normal(150, 150))
 
