@@ -42,6 +42,12 @@ bool fills_a_nest(const Op* loop) {
          std::ranges::count_if(loop->parent->ops, is_loop) == 1;
 }
 
+bool is_axis_of_a_launch(const Op* loop) {
+  if (loop->attrs.mode != Mode::Array) return false;
+  return reached_by_host(loop) ||
+         (std::ranges::count_if(loop->parent->ops, is_loop) == 1 && is_axis_of_a_launch(loop->parent->owner));
+}
+
 bool worth_unrolling(const Op* loop, int64_t extent) {
   if (mapping_of(loop) != 0) return false;
   if (extent > kSmallExtent || extent * unrolled_size(loop->body()) > kMostUnrolledOps) return false;
@@ -109,8 +115,8 @@ class Unroller : public Rewriter {
       return copy(old);
     // Neighbouring threads, or masked lanes, should take the columns of a long reduction.
     const auto is_long_loop = [](const Op* op) { return is_loop(op) && !is_short(op); };
-    if ((target_.is_device() || target_.smallest_masked_bytes == 1) && *extent >= kShortestRow && fills_a_nest(old) &&
-        any_op(old->body(), is_long_loop))
+    if (*extent >= kShortestRow && any_op(old->body(), is_long_loop) &&
+        (target_.is_device() ? is_axis_of_a_launch(old) : target_.smallest_masked_bytes == 1 && fills_a_nest(old)))
       return copy(old);
     if (target_.smallest_masked_bytes > 0 && is_distant_row(old, *extent) &&
         !choose_whether(b, old, "unroll_row", false, "lanes across these rows would have to gather them"))

@@ -84,7 +84,7 @@ def test_kept_and_reduced_axes_in_turn(backend, shape, dtype):
     backend.agrees(totals, integers(0, 200, *shape, dtype=dtype), tolerance=10_000)
 
 
-def test_hundreds_of_totals_in_one_team(backend):
+def test_a_small_matrix_of_long_totals(backend):
     def meets(x):
         out = np.zeros((x.shape[1], x.shape[1]), np.bool_)
         for i, j in ty.tile(*out.shape, size=32):
@@ -93,6 +93,10 @@ def test_hundreds_of_totals_in_one_team(backend):
         return out
 
     backend.agrees(meets, integers(0, 20, 257, 16) == 0)
+
+
+def test_many_totals_in_one_team(backend):
+    backend.agrees(lambda x: (x[:, :, None] * x[:, None]).sum(axis=0), normal(257, 5))
 
 
 def test_columns_and_rows_in_one_expression(backend):
