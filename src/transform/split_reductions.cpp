@@ -308,7 +308,7 @@ class ReductionSplitter : public Rewriter {
   void prefetch(const Nest& nest, const Op* reduction, Op* row) {
     for (const Op* op : reduction->body().ops) {
       const auto is_loaded = [&](const Linear::Term& term) {
-        return term.atom->parent == op->parent && !stride_along(*this, term.atom, op->parent->args[0]);
+        return term.atom->parent == op->parent && !is_counted(term.atom);
       };
       if (!streams_rows(op, nest, reduction) || std::ranges::any_of(linear_form(offset_of(op)).terms, is_loaded))
         continue;

@@ -191,10 +191,13 @@ class TransposeStager : public Rewriter {
     return loads;
   }
 
-  // The indices may be out of range, so nothing but the offsets is copied.
+  // The indices may be out of range, so only offsets that need no load are copied.
   void prefetch(const Nest& nest, const Ops& loads, const Ops& indices) {
     for (size_t level = 0; level < indices.size(); ++level) start_block(nest.loops[level]->body(), {indices[level]});
-    for (const Op* load : loads) b.make(Kind::Prefetch, {}, {map(array_of(load)), map(offset_of(load))}, {.count = 1});
+    for (const Op* load : loads) {
+      if (is_counted(offset_of(load)))
+        b.make(Kind::Prefetch, {}, {map(array_of(load)), map(offset_of(load))}, {.count = 1});
+    }
   }
 
   const Target& target_;

@@ -150,6 +150,18 @@ def test_the_last_writer_wins(backend, places, picks):
         backend.agrees(scatter, keys, normal(picks), normal(places), normal(2, places))
 
 
+def test_gathered_rows_that_are_transposed_or_summed(backend):
+    def shuffle(x, keys):
+        x[keys % len(x)] = x[keys % len(x)][::-1]
+
+    def project(x, keys):
+        rows = x[keys % len(x)]
+        return rows.sum(axis=0) @ rows.T
+
+    backend.agrees(shuffle, integers(0, 9, 32, 2, 100).transpose(1, 2, 0), integers(0, 9, 32))
+    backend.agrees(project, integers(0, 9, 100, 6).T, integers(0, 9, 6))
+
+
 def test_repeated_indices(backend):
     def scatter(keys, values, last, once, every, by_loop):
         last[keys] = values
