@@ -39,7 +39,8 @@ Set about(const Set& subject) { return Set(isl_set_universe(isl_space_params(isl
 
 }  // namespace
 
-AccessMaps::AccessMaps(const ir::Function& function, Invariants invariants) : affine_(*function.context, invariants) {
+AccessMaps::AccessMaps(const ir::Function& function, Invariants invariants, const Variables* variables)
+    : affine_(*function.context, invariants, variables), variables_(variables) {
   // Most guards are about layout, which no subscript depends on.
   std::vector<bool> about_layout(function.op_count());
   for (Op* op : function.prologue().ops) {
@@ -60,12 +61,22 @@ void AccessMaps::visit(const ir::Block& block, const Passed* passed) {
   }
 }
 
+Set AccessMaps::where_true(const Op* condition) {
+  if (!variables_) return affine_.where(condition);
+  Set all = affine_.everything();
+  for (const Op* each : variables_->conjuncts(condition)) all = all & affine_.where(each);
+  return all;
+}
+
 Set AccessMaps::domain(const ir::Block& block) {
   if (!block.owner) return affine_.everything();
   Set& known = domains_[&block];
   if (known) return known;
   Set entry = affine_.everything();
-  if (block.owner->is(Kind::If)) entry = affine_.where(block.owner->operands[0], &block == &block.owner->body());
+  const ir::Block& first = block.owner->body();
+  if (block.owner->is(Kind::If))
+    entry = &block == &first ? where_true(block.owner->operands[0]) : affine_.where(block.owner->operands[0], false);
+  if (block.owner->is(Kind::While) && &block != &first && variables_) entry = where_true(first.yields[0]);
   for (const Op* index : block.args) entry = entry & le(affine_.constant(0), affine_.value(index));
   return known = affine_.extend(domain(*block.outer), entry);
 }
@@ -109,8 +120,21 @@ Set AccessMaps::with_passed(Set known, const Passed* passed) {
   return known;
 }
 
+Set AccessMaps::with_bounds(Set known) {
+  if (!variables_) return known;
+  for (const Op* atom : atoms_of(known)) {
+    const auto bounds = variables_->bounds.find(atom->is(Kind::Load) ? array_of(atom) : nullptr);
+    if (bounds == variables_->bounds.end()) continue;
+    const Value value = affine_.value(atom);
+    if (const std::optional<int64_t> least = bounds->second.least) known = known & le(affine_.constant(*least), value);
+    for (const auto& [index, slack] : bounds->second.ceilings)
+      known = affine_.extend(known, le(value, affine_.value(index) + affine_.constant(slack)));
+  }
+  return known;
+}
+
 Set AccessMaps::before(const Op* op, const Set& subject) {
-  return with_passed(affine_.extend(domain(*op->parent), about(subject)),
+  return with_passed(with_bounds(affine_.extend(domain(*op->parent), about(subject))),
                      op->has(ir::kPure) ? nullptr : passed_.at(op));
 }
 

@@ -14,7 +14,9 @@ enum class Use : uint8_t { Read, Write };
 
 class AccessMaps {
  public:
-  explicit AccessMaps(const ir::Function& function, Invariants invariants = Invariants::Symbolic);
+  // With `variables`, what is known includes their bounds and the conditions of While loops.
+  explicit AccessMaps(const ir::Function& function, Invariants invariants = Invariants::Symbolic,
+                      const Variables* variables = nullptr);
 
   Affine& affine() { return affine_; }
 
@@ -62,8 +64,11 @@ class AccessMaps {
   Set box_of(const ir::Op* array);
   Set passing(const ir::Op* check);
   Set with_passed(Set known, const Passed* passed);
+  Set with_bounds(Set known);
+  Set where_true(const ir::Op* condition);
 
   Affine affine_;  // Outlives the members below.
+  const Variables* variables_;
   ir::Ops guards_;
   std::deque<Passed> links_;
   std::unordered_map<const ir::Op*, const Passed*> passed_;  // Before each access and check.

@@ -93,8 +93,8 @@ Set on_invariants(const Set& set) {
   return coalesced(Set(rest));
 }
 
-Affine::Affine(const ir::Context& context, Invariants invariants)
-    : context_(context), invariants_(invariants), isl_(isl_ctx_alloc(), isl_ctx_free) {
+Affine::Affine(const ir::Context& context, Invariants invariants, const Variables* variables)
+    : context_(context), invariants_(invariants), variables_(variables), isl_(isl_ctx_alloc(), isl_ctx_free) {
   if (!isl_) throw std::bad_alloc();
   isl_options_set_on_error(isl_.get(), ISL_ON_ERROR_CONTINUE);
 }
@@ -204,7 +204,10 @@ std::optional<Value> Affine::take_apart(const Op* op) {
       if (!op->flag(ir::kWraps) || operands[0]->range.low >= 0) return index;
       return piecewise(le(constant(0), index), index, lt(index, constant(0)), index + value(operands[1]));
     }
-    case Kind::Load: return array_of(op)->type.form == ir::Form::Tensor ? tensor_element(op) : std::nullopt;
+    case Kind::Load:
+      if (const Op* origin = variables_ ? variables_->origin(op) : nullptr; origin && origin != op)
+        return value(origin);
+      return array_of(op)->type.form == ir::Form::Tensor ? tensor_element(op) : std::nullopt;
     default: return op->has(ir::kSameType) ? arithmetic(op) : std::nullopt;
   }
 }

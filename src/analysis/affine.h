@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "analysis/isl.h"
+#include "analysis/variables.h"
 #include "ir/ir.h"
 
 namespace tilery::analysis {
@@ -21,7 +22,8 @@ enum class Copy : uint8_t { First, Second };
 
 class Affine {
  public:
-  Affine(const ir::Context& context, Invariants invariants);
+  // With `variables`, Loads that must give the same value are one atom.
+  Affine(const ir::Context& context, Invariants invariants, const Variables* variables = nullptr);
 
   // Grants isl a fresh budget, unless this function has had too many questions or too many hard ones.
   void start_question();
@@ -63,6 +65,7 @@ class Affine {
 
   const ir::Context& context_;
   Invariants invariants_;
+  const Variables* variables_;
   int questions_ = 0;
   int hard_questions_ = 0;
   std::unique_ptr<isl_ctx, decltype(&isl_ctx_free)> isl_;  // Outlives the members below.

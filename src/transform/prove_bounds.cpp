@@ -6,6 +6,7 @@
 #include "analysis/magnitude.h"
 #include "ir/fold.h"
 #include "ir/remarks.h"
+#include "transform/loops.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -61,7 +62,9 @@ bool is_subscript(const ir::Linear::Term& term) { return term.atom->is(Kind::Sub
 
 class BoundsProver : public ir::Rewriter {
  public:
-  using Rewriter::Rewriter;
+  explicit BoundsProver(const ir::Function& function) : Rewriter(function), variables_(function) {
+    bound_variables(function, variables_);
+  }
 
  private:
   Op* rewrite(Op* old) override {
@@ -76,8 +79,23 @@ class BoundsProver : public ir::Rewriter {
       case Kind::Le: return settle(old);
       default:
         if (listening(b) && is_access(old)) remark_on_access(old);
-        return copy(old);
+        return old->is(Kind::Load) && variables_.bounds.contains(array_of(old)) ? bounded_load(old) : copy(old);
     }
+  }
+
+  // A range settles checks for overflow. A short one lets a device add two such values in 32 bits.
+  Op* bounded_load(Op* old) {
+    constexpr int64_t kShort = (1 << 30) - 2;
+    const analysis::Bounds& bounds = variables_.bounds.at(array_of(old));
+    ir::Range range;
+    range.low = bounds.least.value_or(range.low);
+    for (const auto& [index, slack] : bounds.ceilings) {
+      Op* is_short = b.le(map(index), b.index(kShort));
+      const bool narrow = bounds.least && ir::hint(b.context(), is_short) && holds(b, is_short);
+      const int64_t high = std::min(map(index)->range.high, narrow ? kShort : ir::Range{}.high - slack);
+      range.high = std::min(range.high, high + slack);
+    }
+    return b.assume(copy(old), range);
   }
 
   void remark_on_access(const Op* access) const {
@@ -125,7 +143,7 @@ class BoundsProver : public ir::Rewriter {
   }
 
   analysis::AccessMaps& maps() {
-    if (!maps_) maps_.emplace(old_function);
+    if (!maps_) maps_.emplace(old_function, analysis::Invariants::Symbolic, &variables_);
     return *maps_;
   }
 
@@ -147,6 +165,8 @@ class BoundsProver : public ir::Rewriter {
       return false;
     }
     if (check->attrs.combiner != Kind::None) {
+      if (exact_range(check->attrs.combiner, map(check->operands[1])->range, map(check->operands[2])->range))
+        return false;
       return !stays_below(magnitudes_.of(check->attrs.combiner, check->operands[1], check->operands[2]), real(0x1p62));
     }
     if (is_float_test(check->operands[0])) return true;
@@ -213,6 +233,7 @@ class BoundsProver : public ir::Rewriter {
     return plain;
   }
 
+  analysis::Variables variables_;
   std::optional<analysis::AccessMaps> maps_;
   analysis::Magnitudes magnitudes_{*this};
   analysis::Intervals intervals_{*this};

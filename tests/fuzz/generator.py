@@ -118,6 +118,32 @@ def is_exact(value):
     return (value.dtype.kind == "f" or finite.size == parts.size) and finite.max(initial=0) < limit
 
 
+def cursor_loop(r, a, v, i, low, high):
+    """Two cursors that close in on each other, as in a search. Slight changes take them out of the array `a`."""
+
+    def pick(*choices):
+        return r.choice(choices)
+
+    middle = pick(f"({low} + {high}) // 2", f"{low} + ({high} - {low}) // 2", f"({low} + {high} + 1) >> 1", low, high)
+    test = f"{low} {pick('<', '<', '<=')} {high}"
+    joined = pick("", "", f" and {a}[{pick(low, high, f'{high} - 1')}].real < 4", f" or {v}[{i}] < 2000")
+    return f"""
+                {v} = np.zeros(len({a}) + 1, np.int64)
+                for {i} in range(len({v})):
+                    {low}, {high} = {pick("0", "0", "1", "-1", i)}, {pick(f"len({a})", f"len({a}) - 1", f"len({a}) + 1", i, "n")}
+                    while {test}{joined}:
+                        {low}_{high} = {middle}
+                        {v}[{i}] += {low}_{high} + 1000
+                        if {a}[{low}_{high}{pick("", "", "", " - 1", " + 1")}].real < {i} % 5 - 2:
+                            {pick(f"{low} = max({low}, {low}_{high}) + 1", f"{low} = {low}_{high} + 1", f"{low} += {pick(1, 2)}")}
+                        else:
+                            {pick(f"{high} = min({high} - 1, {low}_{high})", f"{high} = {low}_{high} - 1", f"{high} -= {pick(1, 3)}")}
+                        {pick("pass", "pass", f"{v}[{i}] += int({a}[{pick(low, high)}].real > 0)")}
+                        if {v}[{i}] % 7 == 6:
+                            {pick("break", f"{low} += 2")}
+                    {v}[{i}] += {pick(low, high, f"int({a}[{low} - 1].real > 0)")}"""
+
+
 class Writer:
     def __init__(self, seed):
         self.random = r = random.Random(seed)
@@ -349,6 +375,22 @@ class Writer:
                         {v}[{i}] += {self.pick("1", f"{j} % 2")}
                         {j} += {step}"""
 
+    def cursors(self, v, i, j, k):
+        a = self.array(1, LARGEST_LOOPED // 10)
+        return cursor_loop(self.random, a, v, i, j, k)
+
+    def sweeps(self, v, i, j, k):
+        """Along the rows of a matrix, and then down its columns."""
+        a = self.array(2)
+        self.require_summable(a)
+        rows = self.pick(f"{a}.sum(1)", f"{a} @ {a}[0]", f"{a}.real.max(1)")
+        self.require_exact(f"np.nan_to_num(abs({a}), posinf=0).T @ (np.nan_to_num(abs({rows}), posinf=0) + 1)")
+        self.require_exact(f"np.nan_to_num(abs({a}), posinf=0) @ np.nan_to_num(abs({a}[0]), posinf=0)")
+        columns = self.pick(f"{k} @ {a}", f"({a} * {k}[:, None]).sum(0)", f"({a}.real > {k}.real[:, None]).any(0)")
+        return f"""
+                {k} = {rows}
+                {v} = {columns}"""
+
     def matrices(self, v, i, j, k):
         a, side = self.array(None, LARGEST), self.pick(2, 3, 3, 4)
         if not np.isfinite(self.names[a]).all() or np.abs(self.names[a].astype(complex)).max(initial=0) > 8:
@@ -375,7 +417,7 @@ class Writer:
             *[self.write] * (8 if any(argument.shares for argument in self.case.arguments[1:]) else 2),
             lambda: self.tiles(v, *loops),
             lambda: self.elements(v, *loops),
-            lambda: self.random.choice([self.rounds, self.matrices])(v, *loops),
+            lambda: self.random.choice([self.rounds, self.matrices, self.cursors, self.sweeps])(v, *loops),
         )
         return textwrap.dedent(text).strip()
 

@@ -49,6 +49,70 @@ def test_a_proof_does_not_serve_a_call_that_it_does_not_hold_for(cpu, function, 
             cpu.agrees(function, *args[:at], other, *args[at + 1 :])
 
 
+def bisection(a, key):
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) // 2
+        if a[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def search_that_stops(a, key):
+    low, high = 0, len(a) - 1
+    while low <= high:
+        middle = low + (high - low) // 2
+        if a[middle] == key:
+            break
+        if a[middle] < key:
+            low = middle + 1
+        else:
+            high = middle - 1
+    return low, high
+
+
+def insertion_sort(a, _):
+    for i in range(1, len(a)):
+        item, j = a[i], i - 1
+        while j >= 0 and a[j] < item:
+            a[j + 1] = a[j]
+            j -= 1
+        a[j + 1] = item
+
+
+def reversal(a, _):
+    i, j = 0, len(a) - 1
+    while i < j:
+        a[i], a[j] = a[j], a[i]
+        i += 1
+        j -= 1
+
+
+@pytest.mark.parametrize("function", [bisection, search_that_stops, insertion_sort, reversal])
+def test_no_check_is_left_on_cursors_that_stay_in_range(backend, function):
+    assert left_in_loops(ty.kernel(function), np.arange(40.0), 3.0) == []
+    for length, key in ((40, 17.0), (40, -1.0), (41, 99.0), (1, 0.0), (0, 0.0)):
+        backend.agrees(function, np.arange(float(length)), key)
+
+
+def test_a_cursor_that_overshoots_is_caught(backend):
+    def overshoots(a, key):
+        low, high = 0, len(a)
+        while low <= high:
+            middle = (low + high) // 2
+            if a[middle] < key:
+                low = middle + 1
+            else:
+                high = middle - 1
+        return low
+
+    assert left_in_loops(ty.kernel(overshoots), np.arange(40.0), 3.0) == ["subscript"]
+    for key in (3.0, 99.0):
+        backend.agrees(overshoots, np.arange(40.0), key)
+
+
 def test_an_index_that_may_be_negative_keeps_its_wrap():
     def shifted(a, out):
         for i in range(len(a)):

@@ -3,11 +3,13 @@
 import linecache
 import os
 import random
+import textwrap
 
 import numpy as np
 import pytest
 
 import tilery as ty
+from fuzz.generator import cursor_loop
 
 SEEDS = range(int(os.environ.get("TILERY_TEST_PROGRAMS", "24")))
 
@@ -162,6 +164,15 @@ def test_rebound_arrays_are_right_or_refused(cpu, monkeypatch, seed):
         check(cpu, monkeypatch, Writer(seed, rebinds_arrays=True).function())
     except ty.CompileError as error:
         assert "two names could stand for one array" in str(error)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_cursors_are_checked_unless_they_stay_in_range(cpu, monkeypatch, seed):
+    loop = textwrap.dedent(cursor_loop(random.Random(seed), "x", "v", "i", "low", "high"))
+    program = define(monkeypatch, f"def program(x, n):{textwrap.indent(loop, '    ')}\n    return v\n")
+    for size, n in ((40, 40), (40, 41), (17, 3), (18, -2), (0, 0), (1, 1)):
+        for x in (np.full(size, -3), np.full(size, 3), np.random.default_rng(seed).integers(-4, 5, size)):
+            cpu.agrees(program, x, n)
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
