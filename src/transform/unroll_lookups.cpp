@@ -41,24 +41,30 @@ class LookupUnroller : public Rewriter {
 
  private:
   Op* rewrite(Op* old) override {
-    if (looking_up_ && is_wrapping_check(old) && old->operands[0]->operands[0]->parent == old->parent)
+    if (!in_lanes_ && is_wrapping_check(old) && in_loop(old) && old->operands[0]->operands[0]->parent == old->parent)
       return check_before_wrapping(old);
-    if (!old->is(Kind::For) || old->attrs.mode != Mode::Lanes || !only_looks_up(old)) return copy(old);
+    if (!old->is(Kind::For) || old->attrs.mode != Mode::Lanes) return copy(old);
+    if (!only_looks_up(old)) return keep_lanes(old);
     const bool cached = tables_are_cached(old);
     if (!choose_whether(b, old, "scalar_lookups", cached,
                         cached ? "the tables are in the cache" : "a gather keeps more misses in flight",
                         Rounding::Same))
-      return copy(old);
+      return keep_lanes(old);
     remark(b, Verdict::Scalar, old, "it only looks values up, and scalar loads hide their checks");
     Op* extent = b.max(map(old->operands[0]), b.index(0));
     Op* steps = b.floor_div(extent, kCopies);
-    looking_up_ = true;
     b.loop(steps, Mode::Serial, [&](Op* step) {
       for (int copy = 0; copy < kCopies; ++copy) inline_block(old->body(), {b.add(b.mul(step, kCopies), copy)});
     });
     b.loop(b.mod(extent, kCopies), Mode::Serial,
            [&](Op* i) { inline_block(old->body(), {b.add(b.mul(steps, kCopies), i)}); });
-    looking_up_ = false;
+    return nullptr;
+  }
+
+  Op* keep_lanes(Op* loop) {
+    in_lanes_ = true;
+    copy(loop);
+    in_lanes_ = false;
     return nullptr;
   }
 
@@ -87,7 +93,7 @@ class LookupUnroller : public Rewriter {
     return nullptr;
   }
 
-  bool looking_up_ = false;
+  bool in_lanes_ = false;
 };
 
 }  // namespace
