@@ -171,20 +171,12 @@ Value divisor_or_multiple(Emitter& e, const Values& operands) {
   });
 }
 
-// Adds neighbouring fields of 1, 2 and 4 bits; one product then adds up the bytes.
 Value bitwise_count(Emitter& e, const Values& operands) {
   Builder& b = e.b;
   const DType own = result_type(operands);
   require_kind(e, !is_float(own), "bitwise_count", own);
   return map_elements(e, operands, DType::U8, [&](const Ops& given) {
-    Op* x = magnitude(b, given[0]);
-    const auto down = [&](Op* word, int bits) { return b.apply(Kind::Shr, {word, b.integer(word->type, bits)}); };
-    for (const auto& [width, pattern] :
-         {std::pair(1, 0x5555555555555555), {2, 0x3333333333333333}, {4, 0x0f0f0f0f0f0f0f0f}}) {
-      Op* mask = b.integer(x->type, pattern);
-      x = b.add(b.both(x, mask), b.both(down(x, width), mask));
-    }
-    return b.cast(down(b.mul(x, 0x0101010101010101), bits_of(x->dtype()) - 8), DType::U8);
+    return b.cast(b.apply(Kind::CountBits, {magnitude(b, given[0])}), DType::U8);
   });
 }
 

@@ -71,74 +71,63 @@ class Likeness {
   std::map<std::pair<const Op*, const Op*>, bool> known_;
 };
 
-// Entry l holds, in each field of 2**l bits, how many of the word's bits there are set. The last counts them all.
-Ops count_bits(ir::Builder& b, Op* word) {
-  Ops counts = {word};
-  int64_t width = 1;
-  for (const int64_t fields : {0x55555555, 0x33333333, 0x0f0f0f0f, 0x00ff00ff, 0x0000ffff}) {
-    Op* upper = b.apply(Kind::Shr, {counts.back(), b.integer(word->type, width)});
-    Op* mask = b.integer(word->type, fields);
-    counts.push_back(b.add(b.both(counts.back(), mask), b.both(upper, mask)));
-    width *= 2;
-  }
-  return counts;
-}
-
-// The number of the set bit that has `rank` others below it, by halving.
-Op* nth_bit(ir::Builder& b, Op* word, Op* rank) {
-  const Ops counts = count_bits(b, word);
-  Op* bit = b.integer(word->type, 0);
-  for (size_t level = counts.size() - 1; level-- > 0;) {
-    const int64_t width = int64_t{1} << level;
-    Op* lower = b.both(b.apply(Kind::Shr, {counts[level], bit}), b.integer(word->type, (int64_t{1} << width) - 1));
-    Op* beyond = b.le(lower, rank);
-    rank = b.select(beyond, b.sub(rank, lower), rank);
-    bit = b.select(beyond, b.add(bit, width), bit);
-  }
-  return bit;
+Op* count_bits(ir::Builder& b, Op* word) {
+  return b.assume(b.cast(b.apply(Kind::CountBits, {word}), DType::Index), {0, kWordBits});
 }
 
 // Calls `visit` with the rank and the number of each set bit: a few in turn, and more all at once.
-void each_set_bit(ir::Builder& b, Op* word, Op* count, const std::function<void(Op*, Op*)>& visit) {
+void each_set_bit(ir::Builder& b, Op* word, const std::function<void(Op*, Op*)>& visit) {
+  Op* count = count_bits(b, word);
   const auto in_turn = [&] {
     Op* left = b.var_holding(word);
     in_order(b, count, [&](Op* rank) {
       Op* bits = b.load(left);
       Op* rest = b.both(bits, b.add(bits, -1));
       b.store(left, rest);
-      // The lowest bit's number is its exponent as a float.
-      Op* lowest = b.bitcast(b.cast(b.sub(bits, rest), DType::F32), DType::U32);
-      visit(rank, b.add(b.apply(Kind::Shr, {lowest, b.integer(lowest->type, 23)}), -127));
+      visit(rank, b.apply(Kind::CountBits, {b.add(b.sub(bits, rest), -1)}));
     });
   };
   const auto at_once = [&] {
     b.loop(b.index(kWordBits), ir::Mode::Parallel, [&](Op* rank) {
       Op* narrow = b.cast(rank, DType::U32);
-      b.when(b.lt(narrow, b.cast(count, DType::U32)), [&] { visit(rank, nth_bit(b, word, narrow)); });
+      b.when(b.lt(narrow, b.cast(count, DType::U32)), [&] { visit(rank, b.apply(Kind::NthBit, {word, narrow})); });
     });
   };
   b.when(by_target(b, b.le(count, b.index(kFewBits)), b.boolean(true)), in_turn, at_once);
 }
 
+Op* as_bits(ir::Builder& b, Op* count, const std::function<Op*(Op*)>& flag) {
+  Op* bits = b.var_holding(b.integer(ir::value_type(DType::U32), 0));
+  b.loop(count, ir::Mode::Parallel, [&](Op* k) {
+    b.update(Kind::Or, bits, b.apply(Kind::Shl, {b.cast(flag(k), DType::U32), b.cast(k, DType::U32)}));
+  });
+  return b.load(bits);
+}
+
 // The flags as bits, in C's order, in words 1 to `words` of the result.
 Value pack(Emitter& e, const Value& flags, Op* size, Op* words) {
   ir::Builder& b = e.b;
+  const Value packed = empty(e, {b.add(words, 1)}, DType::U32);
+  const auto pack_word = [&](const Value& from, Op* word, Op* count) {
+    return as_bits(b, count, [&](Op* k) { return e.load(from, {b.add(b.mul(word, kWordBits), k)}); });
+  };
+  if (flags.rank() == 1) {
+    Op* whole = b.floor_div(size, kWordBits);
+    in_parallel(b, {whole}, Lanes::DoNotPay, [&](const Ops& word) {
+      e.store(packed, {b.add(word[0], 1)}, pack_word(flags, word[0], b.index(kWordBits)));
+    });
+    b.when(b.lt(whole, words), [&] { e.store(packed, {words}, pack_word(flags, whole, b.mod(size, kWordBits))); });
+    return packed;
+  }
   const Value bytes = empty(e, {b.mul(words, kWordBits)}, DType::U8);
   e.each(flags.shape(), ir::Mode::Array,
          [&](const Ops& index) { e.store(bytes, {flat_position(b, index, flags.shape())}, e.load(flags, index)); });
-  const Value packed = empty(e, {b.add(words, 1)}, DType::U32);
-  const auto number = [&](int64_t value) { return b.integer(ir::value_type(DType::U32), value); };
   in_parallel(b, {words}, Lanes::DoNotPay, [&](const Ops& word) {
-    Op* first = b.mul(word[0], kWordBits);
-    Op* bits = b.var_holding(number(0));
-    b.loop(b.index(kWordBits), ir::Mode::Parallel, [&](Op* k) {
-      Op* flag = b.cast(e.load(bytes, {b.add(first, k)}), DType::U32);
-      b.update(Kind::Or, bits, b.apply(Kind::Shl, {flag, b.cast(k, DType::U32)}));
-    });
+    Op* bits = pack_word(bytes, word[0], b.index(kWordBits));
     // The last word's spare bytes were never written.
-    Op* spare = b.max(b.sub(b.add(first, kWordBits), size), b.index(0));
+    Op* spare = b.max(b.sub(b.mul(b.add(word[0], 1), kWordBits), size), b.index(0));
     e.store(packed, {b.add(word[0], 1)},
-            b.both(b.load(bits), b.apply(Kind::Shr, {number(-1), b.cast(spare, DType::U32)})));
+            b.both(bits, b.apply(Kind::Shr, {b.integer(bits->type, -1), b.cast(spare, DType::U32)})));
   });
   return packed;
 }
@@ -150,16 +139,24 @@ Value list_positions(Emitter& e, const Value& flags, Op* size, const std::functi
   Op* words = b.ceil_div(size, kWordBits);
   const Value packed = pack(e, flags, size, words);
   const Value counts = e.generate(counter, packed.shape(), [&](const Ops& word) {
-    Op* count = b.cast(count_bits(b, e.load(packed, word)).back(), counter);
+    Op* count = b.cast(count_bits(b, e.load(packed, word)), counter);
     return b.select(b.eq(word[0], b.index(0)), b.integer(count->type, 0), count);
   });
   const Value starts = running(e, "add", counts, 0, counter);
   const Value list = empty(e, {bounded(e.load(starts, {words}))}, counter);
-  in_parallel(b, {words}, Lanes::DoNotPay, [&](const Ops& word) {
-    Op* start = b.cast(e.load(starts, word), DType::Index);
-    Op* stop = b.cast(e.load(starts, {b.add(word[0], 1)}), DType::Index);
-    each_set_bit(b, e.load(packed, {b.add(word[0], 1)}), b.sub(stop, start), [&](Op* rank, Op* bit) {
-      e.store(list, {b.add(start, rank)}, b.add(b.cast(b.mul(word[0], kWordBits), counter), b.cast(bit, counter)));
+  // A device's threads take a byte each, which keeps their stores close together.
+  Op* parts = by_target(b, 1, 4);
+  Op* width = b.floor_div(b.index(kWordBits), parts);
+  in_parallel(b, {b.mul(words, parts)}, Lanes::DoNotPay, [&](const Ops& part) {
+    Op* word = b.floor_div(part[0], parts);
+    Op* bits = e.load(packed, {b.add(word, 1)});
+    const auto below = [&](Op* bit) {
+      return b.both(bits, b.cast(b.add(b.apply(Kind::Shl, {b.index(1), bit}), -1), DType::U32));
+    };
+    Op* first = b.mul(b.mod(part[0], parts), width);
+    Op* start = b.add(b.cast(e.load(starts, {word}), DType::Index), count_bits(b, below(first)));
+    each_set_bit(b, b.sub(below(b.add(first, width)), below(first)), [&](Op* rank, Op* bit) {
+      e.store(list, {b.add(start, rank)}, b.add(b.cast(b.mul(word, kWordBits), counter), b.cast(bit, counter)));
     });
   });
   return list;

@@ -91,6 +91,7 @@ std::optional<Wide> fold_integer(Kind kind, Wide a, Wide b) {
     case Kind::Or: return a | b;
     case Kind::Xor: return a ^ b;
     case Kind::Not: return ~a;
+    case Kind::CountBits: return std::popcount(static_cast<uint64_t>(a));
     case Kind::Shl: return static_cast<uint64_t>(a) << (b & 63);
     case Kind::Shr: return a >> (b & 63);
     default: return std::nullopt;

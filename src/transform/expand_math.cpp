@@ -22,6 +22,7 @@ class MathExpander final : public Rewriter {
         return old->dtype() == DType::Index ? b.assume(result, old->range) : result;
       }
       case Kind::Cast: return expand_cast(b, target_, map(old->operands[0]), old->dtype());
+      case Kind::NthBit: return expand_nth_bit(b, target_, map(old->operands[0]), map(old->operands[1]));
       case Kind::Param: return param(old);
       case Kind::Load:
       case Kind::LoadLanes:

@@ -46,8 +46,8 @@ double vector_cost(const Block& block, const analysis::Varying& varying, int lan
       if (op->is(Kind::Atomic) || op->flag(kAtomic)) cost = cost_in_turn(op) * lanes;
     }
     total += cost;
-    for (const Block* region : usual_regions(op))
-      total += trips_of(op) * vector_cost(*region, varying, lanes, is_short_row(op));
+    const bool is_row = is_parallel_loop(op) && constant_of(op->operands[0]).value_or(kSmallArray + 1) <= kSmallArray;
+    for (const Block* region : usual_regions(op)) total += trips_of(op) * vector_cost(*region, varying, lanes, is_row);
   }
   return total;
 }

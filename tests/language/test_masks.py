@@ -76,6 +76,14 @@ def test_selection_is_returned(backend, share):
         backend.agrees(select, normal(n), rng.random(n) < share, tolerance=0)
 
 
+@pytest.mark.parametrize("target", ["cpu", "cpu:x86-64", "cpu:x86-64-v3"])
+def test_words_of_every_density(target):
+    kernel = ty.kernel(select, target=target)
+    for size in (31, 64, 4099):
+        x, mask = normal(size), np.random.default_rng(0).random(size) < np.linspace(-0.1, 1.1, size)
+        np.testing.assert_array_equal(kernel(x, mask), x[mask])
+
+
 def test_masks_among_other_indices(backend):
     def index(x, rows, plane):
         return x[rows], x[:, plane], x[rows, 1, 1:], x[..., plane[0]], x[None, rows, :, 2], x[x > 1]

@@ -86,6 +86,8 @@ class Arithmetic {
       case Kind::Not: return b.CreateNot(x);
       case Kind::Shl: return b.CreateShl(x, y);
       case Kind::Shr: return sign ? b.CreateAShr(x, y) : b.CreateLShr(x, y);
+      case Kind::CountBits: return intrinsic(id::ctpop);
+      case Kind::NthBit: return nth_bit();
       case Kind::Fma: return b.CreateAdd(b.CreateMul(x, operands_[1]), y);
       default: throw InternalError(fmt::format("{} of integers reached the back end", info(op_.kind).spelling));
     }
@@ -170,6 +172,30 @@ class Arithmetic {
       arguments.append(
           {arguments[0], llvm::Constant::getAllOnesValue(b.getIntNTy(width)), b.getInt32(kCurrentRounding)});
       return call(fmt::format("llvm.x86.avx512.mask.scalef.{}.512", single ? "ps" : "pd"), arguments);
+    });
+  }
+
+  // Lists the set bits of each half of the word, and looks the ranks up in the two lists.
+  Value* nth_bit() {
+    namespace id = llvm::Intrinsic;
+    constexpr int kWidth = 16;
+    expect(features_.vector_bytes == 64 && op_.operands[0]->is(Kind::Splat), "nth_bit was not expanded");
+    Value* word = b.CreateExtractElement(operands_[0], uint64_t{0});
+    llvm::Type* numbers = with_lanes(b.getInt32Ty(), kWidth);
+    const auto splat = [&](Value* number) { return b.CreateVectorSplat(kWidth, number); };
+    const auto list_from = [&](int first) {
+      Value* bits = b.CreateBitCast(b.CreateTrunc(b.CreateLShr(word, first), b.getIntNTy(kWidth)),
+                                    with_lanes(b.getInt1Ty(), kWidth));
+      Value* all = b.CreateAdd(b.CreateStepVector(numbers), splat(b.getInt32(first)));
+      return b.CreateIntrinsic(id::x86_avx512_mask_compress, {numbers}, {all, all, bits});
+    };
+    Value* low = list_from(0);
+    Value* high = list_from(kWidth);
+    Value* in_low = splat(b.CreateUnaryIntrinsic(id::ctpop, b.CreateAnd(word, 0xffff)));
+    return in_pieces({operands_[1]}, kWidth, [&](const Values& ranks) {
+      Value* in_high = b.CreateAdd(ranks[0], b.CreateSub(splat(b.getInt32(kWidth)), in_low));
+      Value* places = b.CreateSelect(b.CreateICmpULT(ranks[0], in_low), ranks[0], in_high);
+      return b.CreateIntrinsic(id::x86_avx512_vpermi2var_d_512, {}, {low, places, high});
     });
   }
 

@@ -11,6 +11,8 @@ namespace tilery::transform {
 // FloorDiv or Mod.
 ir::Op* expand_division(ir::Builder& b, const Target& target, ir::Kind kind, ir::Op* x, ir::Op* y);
 
+ir::Op* expand_nth_bit(ir::Builder& b, const Target& target, ir::Op* word, ir::Op* rank);
+
 // Leaves only these casts to a back end: floats become integers of 32 or 64 signed bits, and 16-bit floats meet only
 // float32, where the processor that computes `x` converts them itself.
 ir::Op* expand_cast(ir::Builder& b, const Target& target, ir::Op* x, DType to);
