@@ -1,6 +1,7 @@
 // Rules that the builder applies to each pure operation. None changes a floating-point result.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ir/builder.h"
 #include "ir/fold.h"
@@ -62,7 +63,9 @@ Op* divide_index(Builder& b, Kind kind, Op* x, Op* divisor) {
       rest.add({{{atom, factor}}});
     }
   }
-  if (quotient.terms.empty() || range_of(sum) == Range{} || range_of(rest) == Range{}) return nullptr;
+  // The unrolled steps of a device's thread then share their remainder.
+  if (!x->invariant() && sum.constant % by == 0) quotient.constant = std::exchange(rest.constant, 0) / by;
+  if (quotient == Linear{} || range_of(sum) == Range{} || range_of(rest) == Range{}) return nullptr;
   Op* remainder = b.build(rest);
   return wants_quotient ? b.add(b.build(quotient), b.floor_div(remainder, divisor)) : b.mod(remainder, divisor);
 }

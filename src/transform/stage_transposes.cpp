@@ -57,25 +57,34 @@ class TransposeStager : public Rewriter {
     if (loads.empty() || !holds(b, b.both(b.le(b.index(kShortestSide), rows), b.le(b.index(kShortestSide), columns))))
       return false;
     // A CPU's prefetcher needs about a kilobyte in a row to get going.
-    side_ = target_.is_device()
-                ? choose(b, nest.loops[0], "transpose_side", 64, {32}, "each thread has many loads in flight")
-                : side_on_cpu(nest, loads, rows, columns);
+    side_ = target_.is_device() ? side_on_device(nest, rows, columns) : side_on_cpu(nest, loads, rows, columns);
     remark(b, Verdict::Tiled, nest.loops[0], "in tiles of {0} x {0}, transposed through a local array", side_);
     extents[axis] = b.ceil_div(rows, side_);
     extents.back() = b.ceil_div(columns, side_);
     b.loops(extents, Mode::Parallel, [&](const Ops& tile) {
       Op* first_row = b.mul(tile[axis], side_);
       Op* first_column = b.mul(tile.back(), side_);
+      Op* own_rows = b.min(b.index(side_), b.sub(rows, first_row));
+      Op* own_columns = b.min(b.index(side_), b.sub(columns, first_column));
+      if (target_.is_device()) {
+        first_row = b.min(first_row, b.add(rows, -side_));
+        first_column = b.min(first_column, b.add(columns, -side_));
+      }
       const Element at = [&](Op* row, Op* column) {
         Ops indices = tile;
         indices[axis] = b.add(first_row, row);
         indices.back() = b.add(first_column, column);
         return indices;
       };
-      run_tile(nest, loads, at, b.min(b.index(side_), b.sub(rows, first_row)),
-               b.min(b.index(side_), b.sub(columns, first_column)));
+      run_tile(nest, loads, at, own_rows, own_columns);
     });
     return true;
+  }
+
+  int64_t side_on_device(const Nest& nest, Op* rows, Op* columns) {
+    if (!holds(b, b.le(b.index(2 * kShortestSide), b.min(rows, columns)))) return kShortestSide;
+    return choose(b, nest.loops[0], "transpose_side", 2 * kShortestSide, {kShortestSide},
+                  "each thread has many loads in flight");
   }
 
   // The prefetcher needs a kilobyte in a row to get going. Large arrays have enough tiles to afford two.
@@ -105,8 +114,7 @@ class TransposeStager : public Rewriter {
     };
     const Ops tiles = buffers_of(side_ * pitch);
     const auto load_all = [&](Op* row, Op* column) {
-      const Ops indices =
-          at(target_.is_device() ? b.min(row, b.add(rows, -1)) : row, b.min(column, b.add(columns, -1)));
+      const Ops indices = at(row, target_.is_device() ? column : b.min(column, b.add(columns, -1)));
       nest.enter(*this, indices);
       start_block(nest.body(), {indices.back()});
       for (Op* op : nest.body().ops) {
@@ -124,8 +132,8 @@ class TransposeStager : public Rewriter {
       staged_.clear();
     };
     if (target_.is_device()) {
-      // Clamped indices need no branch, so all of a thread's loads are in flight together. Those that run along the
-      // rows wait in its registers.
+      // A ragged tile was moved back over its neighbour, and owns only its last rows and columns. So loads need no
+      // branch, and all of a thread's are in flight together. Those that run along the rows wait in its registers.
       const Ops others = early_loads(nest, loads);
       Ops held;
       for (const Op* load : others) held.push_back(b.alloc(load->dtype(), {b.index(side_ * side_)}));
@@ -140,7 +148,8 @@ class TransposeStager : public Rewriter {
       });
       return each([&](Op* n, Op* row, Op* column) {
         for (size_t i = 0; i < others.size(); ++i) staged_[others[i]] = {held[i], n};
-        b.when(b.both(b.lt(row, rows), b.lt(column, columns)), [&] { consume(row, column); });
+        const auto owns = [&](Op* i, Op* count) { return b.le(b.assume(b.sub(b.index(side_), count), {0, side_}), i); };
+        b.when(b.both(owns(row, rows), owns(column, columns)), [&] { consume(row, column); });
       });
     }
     // A vector's worth of columns is stored as the fields of a record, which the vectoriser transposes in registers.

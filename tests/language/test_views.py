@@ -69,6 +69,14 @@ def scattered(side):
     yield fenced(whole(18 * 18 * 19 * 6 - 5), side)[::-6].reshape(19, 18, 18).T
 
 
+@pytest.mark.parametrize("shape", [(33, 70), (65, 127), (128, 191)])
+def test_ragged_tiles_of_a_transpose_are_written_once(backend, shape):
+    def accumulate(a, b):
+        a += b.T
+
+    backend.agrees(accumulate, whole(*shape), whole(*shape[::-1]), tolerance=0)
+
+
 def test_layouts_that_are_settled_at_launch(backend):
     def combine(x, y, out):
         out[:] = x - y
