@@ -46,6 +46,18 @@ def test_a_gpu_reads_rows_in_vectors_and_reduces_them_with_shuffles(kernel, args
     assert "shfl.sync.bfly" in ptx and ".local" not in ptx
 
 
+def test_warps_that_go_their_own_ways_share_a_group():
+    def ragged_sums(x, lengths):
+        out = np.empty(len(x), x.dtype)
+        for i in ty.grid(len(x)):
+            out[i] = x[i, : lengths[i]].sum() if lengths[i] > 0 else -1
+        return out
+
+    config = {"team_elements_per_thread": 32}
+    source = ty.kernel(ragged_sums, config=config).compile(normal(900, 100), np.arange(900), target=CUDA).source
+    assert re.findall(r"launch_bounds__\((\d+)", source) == ["128"] and "__syncthreads" not in source
+
+
 def test_softmax_takes_each_exponential_once():
     assert count("exp", body_after("reuse_rows", softmax, normal(64, 1024))) == 1
 

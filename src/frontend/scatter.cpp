@@ -15,7 +15,7 @@ constexpr int64_t kFewestInParallel = 64;
 // the array.
 void store_by_owners(Emitter& e, const Selection& selection, const std::function<void(const Ops&)>& store) {
   constexpr int64_t kBits = 32;
-  constexpr int64_t kMostThreads = 1 << 20;
+  constexpr int64_t kMostThreads = 1 << 18;
   ir::Builder& b = e.b;
   const Ops picked = selection.pickers[0].indices.shape();
   const DType counter = e.known(b.le(b.product(picked), b.index(INT32_MAX))) ? DType::I32 : DType::I64;

@@ -69,7 +69,6 @@ bool can_interleave_teams(const Nest& nest) {
   const auto is_irregular = [](const Op* op) {
     return op->has(kFails) || op->is(Kind::Alloc) || op->is(Kind::Atomic) || op->flag(kScheduled);
   };
-  const auto writes_memory = [](const Op* op) { return op->has(kWrites) && is_memory_access(op); };
   return !any_in_statement(nest.loops[0], is_irregular) && std::ranges::all_of(nest.body().ops, [&](Op* op) {
     return op->regions.empty() || (is_shared_out(op) && !any_op(op->body(), writes_memory));
   });
@@ -80,13 +79,12 @@ void DeviceKernel::survey(const Ops& statements, bool repeated) {
     if (is_shared_out(op) || is_memory_access(op)) statements_.push_back({op, repeated});
     if (is_shared_out(op)) {
       shared_loops_.push_back(op);
-      needs_whole_group_ |= any_in_statement(op, [](const Op* inner) { return inner->has(kFails); });
+      diverges_ |= any_in_statement(op, [](const Op* inner) { return inner->has(kFails); });
       continue;
     }
     if (op->is(Kind::Alloc)) team_arrays_.push_back(op);
     has_atomics_ |= op->is(Kind::Atomic);
-    // Teams that share a warp must take the same path to its shuffles.
-    needs_whole_group_ |= op->has(kFails) || !op->regions.empty();
+    diverges_ |= op->has(kFails) || !op->regions.empty();
     for (const Block* region : op->regions) survey(region->ops, repeated || is_loop(op));
   }
 }
@@ -230,20 +228,24 @@ void DeviceKernel::plan_team(const Ops& statements) {
           extent->invariant() || extent->range.high <= kLongestPiece ? capacity_for(rewriter_, extent) : nullptr;
       size = b.mul(size, bound ? bound : b.index(kUsualGroup * static_cast<int64_t>(width_)));
     }
-    needs_whole_group_ |= !loop->operands[0]->invariant();
+    diverges_ |= !loop->operands[0]->invariant();
     longest = b.max(longest, size);
   }
   int64_t per_thread = by_schedule              ? 1
                        : register_rows_.empty() ? 4 * static_cast<int64_t>(width_)
                                                 : std::clamp<int64_t>(4 * static_cast<int64_t>(width_),
                                                                       kRowElementsPerThread / 2, kRowElementsPerThread);
+  // Few threads work in a short loop between barriers, so small teams leave fewer idle.
+  const auto is_short = [](const Op* loop) { return loop->attrs.count == 1 && is_small(loop->operands[0]); };
+  if (!by_schedule && width_ == 1 && std::ranges::any_of(shared_loops_, is_short)) per_thread = 16;
   if (!by_schedule) {
     const int64_t limit = register_rows_.empty() ? 8 * per_thread : kRowElementsPerThread;
     per_thread = choose(b, shared_loops_[0], "team_elements_per_thread", per_thread, doublings(width_, limit),
                         "each thread has several full accesses in flight");
   }
   const int most = register_rows_.empty() ? std::min(target_.max_group, 2 * kUsualGroup) : target_.max_group;
-  team_ = std::min(most, needs_whole_group_ || row_anchor_ || target_.warp == 1 ? kWarp : 8);
+  // Teams that share a warp must take the same path to its shuffles.
+  team_ = std::min(most, needs_whole_group_ || diverges_ || row_anchor_ || target_.warp == 1 ? kWarp : 8);
   while (team_ < most && !holds(b, b.le(longest, b.index(team_ * per_thread)))) team_ *= 2;
   threads_ = team_;
   if (!needs_whole_group_ && team_ <= target_.warp) {
@@ -268,8 +270,10 @@ void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
   if (narrow) needed = b.assume(needed, {0, kMostGroups / teams});
   groups_ = loops ? b.min(needed, b.index(static_cast<int64_t>(target_.cores) * (has_scratch_ ? 2 : 1024))) : needed;
   host_depth_ = b.depth();
-  // A team's loads and its barriers take turns, so a multiprocessor idles unless it has a second one.
-  const int resident = team_ == 2 * kUsualGroup && !register_rows_.empty() ? 2 : 0;
+  // A team's loads and its barriers take turns, so a multiprocessor idles unless it has a second one. A team that
+  // loops over rows needs the registers more.
+  const bool repeats = std::ranges::any_of(statements_, &Statement::repeated);
+  const int resident = team_ == 2 * kUsualGroup && !register_rows_.empty() && !repeats ? 2 : 0;
   const Ops ids = b.begin(Kind::Launch, {}, {groups_}, {.slot = resident, .count = threads_})->body().args;
   group_ = ids[0];
   thread_ = ids[1];
@@ -278,8 +282,10 @@ void DeviceKernel::launch(Op* count, const std::function<void(Op*)>& body) {
   b.loop(loops ? b.ceil_div(b.sub(needed, group_), groups_) : b.index(1), Mode::Serial, [&](Op* round) {
     Op* iteration = b.add(b.mul(b.add(group_, b.mul(round, groups_)), teams), own_team);
     active_ = teams == 1 ? b.boolean(true) : b.lt(iteration, count);
-    if (team_ == 1) return b.when(std::exchange(active_, b.boolean(true)), [&] { body(iteration); });
-    // Spare teams still take part in shuffles, so they shadow the last iteration without writing.
+    if (team_ == 1 || (team_ == target_.warp && apart_ == 1))
+      return b.when(std::exchange(active_, b.boolean(true)), [&] { body(iteration); });
+    // Spare teams still take part in a warp's shuffles or a group's barriers, so they shadow the last iteration without
+    // writing.
     body(teams == 1 ? iteration : b.min(iteration, b.max(b.add(count, -1), b.index(0))));
   });
   b.end();

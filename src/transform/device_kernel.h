@@ -90,6 +90,7 @@ class DeviceKernel {
   ir::Ops communicated_;    // Arrays that one thread may write and another then touch.
   bool on_groups_ = false;  // By the user's schedule.
   bool needs_whole_group_ = false;
+  bool diverges_ = false;  // Two teams may take different paths.
   bool has_atomics_ = false;
   bool has_scratch_ = false;
   int team_ = 1;

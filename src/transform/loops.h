@@ -16,6 +16,7 @@ inline bool is_small(const ir::Op* extent) {
 inline bool is_parallel_loop(const ir::Op* op) { return op->is(ir::Kind::For) && ir::is_parallel(op->attrs.mode); }
 inline bool is_loop(const ir::Op* op) { return op->is(ir::Kind::For) || op->is(ir::Kind::While); }
 inline bool is_memory_access(const ir::Op* op) { return ir::is_access(op) && !ir::array_of(op)->is(ir::Kind::Var); }
+inline bool writes_memory(const ir::Op* op) { return op->has(ir::kWrites) && is_memory_access(op); }
 inline ir::Op* offset_of(const ir::Op* flat_access) { return flat_access->operands.back(); }
 
 // Whether the operation only computes, reads or checks, so that it may be repeated.

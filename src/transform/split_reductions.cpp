@@ -108,7 +108,6 @@ class ReductionSplitter : public Rewriter {
 
   // The long reductions that a body starts with. What lies between them may be repeated, less its stores to memory.
   static Ops leading_reductions(const Block& body) {
-    const auto writes_memory = [](const Op* op) { return op->has(kWrites) && is_memory_access(op); };
     Ops reductions;
     for (Op* op : body.ops) {
       if (is_light(op) || op->is(Kind::Var)) continue;

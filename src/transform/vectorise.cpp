@@ -172,9 +172,9 @@ class Vectoriser : public Rewriter {
         accumulators_of(loop.op).empty())
       return false;
     return std::ranges::any_of(around->body().ops, [&](const Op* write) {
-      return write->has(kWrites) && is_memory_access(write) &&
-             std::ranges::any_of(loop.accesses,
-                                 [&](const auto& entry) { return array_of(entry.first) == array_of(write); });
+      return writes_memory(write) && std::ranges::any_of(loop.accesses, [&](const auto& entry) {
+               return array_of(entry.first) == array_of(write);
+             });
     });
   }
 

@@ -121,7 +121,7 @@ HalfPlanes planes_of(const RowPlan& plan, const Term& term) {
 
 bool reads_what_it_writes(const Block& block) {
   return any_op(block, [&](const Op* write) {
-    return write->has(kWrites) && is_memory_access(write) && any_op(block, [&](const Op* read) {
+    return writes_memory(write) && any_op(block, [&](const Op* read) {
              return read->has(kReads) && may_alias(array_of(read), array_of(write));
            });
   });

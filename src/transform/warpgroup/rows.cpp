@@ -145,9 +145,7 @@ class RowStreamer : public Rewriter {
     left_.emplace(*this, left);
     right_.emplace(*this, right);
     // What follows from a product's sums is not exact anyway, so no later test can rest on its last bits.
-    const auto keeps_more = [](const Op* op) {
-      return op->has(kWrites) && is_memory_access(op) && !is_half(array_of(op)->dtype());
-    };
+    const auto keeps_more = [](const Op* op) { return writes_memory(op) && !is_half(array_of(op)->dtype()); };
     precision_ = any_op(plan.row(), keeps_more) ? 0 : kApproximate;
     width_ = 0;
     finite_ = nullptr;
@@ -317,7 +315,7 @@ class RowStreamer : public Rewriter {
   void run_in(Row& row, Op* op) {
     if (op->has(kPure)) return;
     if (op->is(Kind::For)) return finish_sweep(row, op);
-    if (op->has(kWrites) && is_memory_access(op))
+    if (writes_memory(op))
       return b.when(b.both(row.exists, b.eq(b.mod(roles_->lane(), 4), b.index(0))), [&] { emit(op); });
     emit(op);
     if (op->type.form != Form::Void) row.values.emplace_back(op, map(op));
