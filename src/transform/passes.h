@@ -13,7 +13,7 @@ using Pass = ir::Function(const ir::Function&, const Target&);
 Pass resolve_overlap;
 
 // Removes each Subscript and Check that the access maps prove, outright or by a guard, and settles the Min, Max and
-// Select of slices where the loops around them decide.
+// Select of slices where the loops around them decide. Loads of the Vars that a While changes get their ranges.
 //   for i < n { j = subscript i, m; load x[j] }   =>   guard n <= m; for i < n { load x[i] }
 Pass prove_bounds;
 
@@ -54,6 +54,11 @@ Pass fuse;
 // Statements that reduce the same rows or columns, or go on to use them, share their outer loops.
 //   for j { s[j] = sum(x[:, j]) }; for j { m[j] = max(x[:, j]) }   =>   for j { s[j] = ...; m[j] = ... }
 Pass merge_nests;
+
+// Reductions down the columns of a large matrix move up into an earlier statement's sweep along its rows.
+//   for i { t[i] = sum(a[i] * v) }; for j { y[j] = sum(a[:, j] * t) }
+//   =>   for band { for i in band { t[i] = sum(a[i] * v); p[band] += a[i] * t[i] } }; for j { y[j] = sum(p[:, j]) }
+Pass merge_sweeps;
 
 // A float32 temporary that is only ever read to be rounded to 16 bits, as a product's operands are, holds those.
 Pass narrow_temporaries;
@@ -142,7 +147,7 @@ Pass relax_half_results;
 Pass schedule_threads;
 
 // CPUs: a Lanes loop that does little but look up checked keys runs as unrolled scalar code. A hardware gather is no
-// quicker, and leaves no issue slots for the check.
+// quicker, and leaves no issue slots for the check. In every scalar loop, a key is wrapped only if it is out of range.
 Pass unroll_lookups;
 
 // Devices: everything that touches device memory, but for lone Loads, moves into Launches.
@@ -150,6 +155,10 @@ Pass map_to_device;
 
 // Devices: a kernel reads for itself what the host would otherwise wait for only to pass it on.
 Pass sink_device_reads;
+
+// Devices: a large launch takes its groups in the opposite order to the one before, and so starts on what that left in
+// the cache.
+Pass alternate_directions;
 
 // Devices: the host queues kernels without waiting to hear of a failed check, so a kernel that may follow one leaves at
 // once. It would otherwise use indices that were refused, or memory that was never written.
@@ -173,5 +182,8 @@ Pass fuse_multiply_add;
 // To the lane stage. Spells what back ends lack in terms of what they have: FloorDiv, Mod, some casts and atomics and,
 // on a CPU, inline exp, log and tanh. Works on any number of lanes.
 Pass expand_math;
+
+// CUDA: a long loop that does little but read main memory is marked to be unrolled further than NVRTC would.
+Pass unroll_reads;
 
 }  // namespace tilery::transform

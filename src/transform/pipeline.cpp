@@ -11,7 +11,7 @@
 namespace tilery::transform {
 namespace {
 
-enum class For : uint8_t { All, Cpus, Devices, Scheduled, Unscheduled };
+enum class For : uint8_t { All, Cpus, Devices, Cuda, Scheduled, Unscheduled };
 
 struct Step {
   std::string_view name;
@@ -33,6 +33,7 @@ constexpr Step kSteps[] = {
     {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
     {"fuse", fuse},
     {"merge_nests", merge_nests},
+    {"merge_sweeps", merge_sweeps},
     {"narrow_temporaries", narrow_temporaries},
     {"expose_products", expose_products, For::Devices},
     {"block_rows", block_rows, For::Cpus},
@@ -66,14 +67,16 @@ constexpr Step kSteps[] = {
     {"unroll_lookups", unroll_lookups, For::Cpus},
     {"map_to_device", map_to_device, For::Devices},
     {"sink_device_reads", sink_device_reads, For::Devices},
+    {"alternate_directions", alternate_directions, For::Devices},
     {"stop_after_failure", stop_after_failure, For::Devices},
     {"vectorise", vectorise},
     {"widen_loads", widen_loads, For::Devices},
     {"widen_atomics", widen_atomics, For::Devices},
 
     {"lower_memory", lower_memory},
-    {"fuse_multiply_add", fuse_multiply_add},  // Updates are additions only now.
-    {"expand_math", expand_math},              // Last: its polynomials are already arranged for accuracy.
+    {"fuse_multiply_add", fuse_multiply_add},   // Updates are additions only now.
+    {"expand_math", expand_math},               // Late: its polynomials are already arranged for accuracy.
+    {"unroll_reads", unroll_reads, For::Cuda},  // Judges a loop by its final length.
 };
 
 ir::Function run_steps(const ir::Function& function, const Target& target, const Observer& observer) {
@@ -81,6 +84,7 @@ ir::Function run_steps(const ir::Function& function, const Target& target, const
   std::optional<ir::Function> current;
   for (const Step& step : kSteps) {
     if (step.targets == (target.is_device() ? For::Cpus : For::Devices)) continue;
+    if (step.targets == For::Cuda && target.backend != Backend::Cuda) continue;
     if (step.targets == (function.context->schedule.empty() ? For::Scheduled : For::Unscheduled)) continue;
     const auto start = std::chrono::steady_clock::now();
     current = step.pass(current ? *current : function, target);

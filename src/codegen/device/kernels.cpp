@@ -29,20 +29,6 @@ Lanes words_of(const std::string& vector, int count) {
   return words;
 }
 
-// Whether a long loop does little but wait for its reads of main memory.
-bool only_gathers_terms(const Op& loop) {
-  constexpr int64_t kFewSteps = 64;
-  constexpr size_t kShortBody = 30;
-  const ir::Ops& ops = loop.body().ops;
-  const auto is_other_work = [](const Op* op) {
-    return !op->regions.empty() || op->has(ir::kEffect | ir::kFails) ||
-           (op->has(ir::kWrites) && !op->operands[0]->is(Kind::Var));
-  };
-  const auto waits = [](const Op* op) { return op->has(ir::kReads) && op->operands[0]->is(Kind::Param); };
-  return loop.operands[0]->range.high > kFewSteps && ops.size() < kShortBody &&
-         std::ranges::none_of(ops, is_other_work) && std::ranges::any_of(ops, waits);
-}
-
 class KernelEmitter final : public Emitter<Lanes> {
  public:
   KernelEmitter(const ir::Function& function, const Target& target, const Numbering& numbering, const Op& launch,
@@ -413,8 +399,8 @@ class KernelEmitter final : public Emitter<Lanes> {
     bind(op.body().args[0], convert({index}, held(op.operands[0]), held(op.body().args[0])));
     if (op.attrs.mode == ir::Mode::Unrolled) {
       out_.line("#pragma unroll");
-    } else if (target_.backend == Backend::Cuda && only_gathers_terms(op)) {
-      out_.line("#pragma unroll 8");  // NVRTC's usual four leave too few loads in flight.
+    } else if (op.attrs.slot > 0) {
+      out_.line(format("#pragma unroll {}", op.attrs.slot));
     }
     emit_block(
         format("for ({0} {1} = 0; {1} < {2}; ++{1})", out_.type(held(op.operands[0])), index, scalar(op.operands[0])),
