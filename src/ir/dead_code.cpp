@@ -19,6 +19,14 @@ const Op* reason_to_keep(const Op* op) {
   return op;
 }
 
+// Whether only what comes later in the text can read what this stores.
+bool is_store_for_later(const Op* op) {
+  if (!op->is(Kind::Store) || !array_of(op)->is(Kind::Var)) return false;
+  const Block* block = op->parent;
+  while (block != array_of(op)->parent && block->owner->is(Kind::If)) block = block->outer;
+  return block == array_of(op)->parent;
+}
+
 void sweep(Block& block, const std::vector<bool>& live) {
   std::erase_if(block.ops, [&](const Op* op) { return !live[op->id]; });
   for (const Op* op : block.ops) {
@@ -31,6 +39,7 @@ void sweep(Block& block, const std::vector<bool>& live) {
 void remove_dead_code(Function& function) {
   std::vector<Ops> followers(function.op_count());
   std::vector<bool> live(function.op_count());
+  std::unordered_map<const Op*, Ops> unread;  // The stores to each Var since it was last used otherwise.
   Ops pending;
   const auto keep = [&](Op* op) {
     if (op && !live[op->id]) {
@@ -40,6 +49,12 @@ void remove_dead_code(Function& function) {
   };
   for (const Block* block : {&function.prologue(), &function.body()}) {
     walk(*block, [&](Op* op) {
+      if (is_store_for_later(op)) return unread[array_of(op)].push_back(op);
+      for (const Op* operand : op->operands) {
+        if (!operand->is(Kind::Var)) continue;
+        if (const auto stores = unread.extract(operand))
+          std::ranges::copy(stores.mapped(), std::back_inserter(followers[operand->id]));
+      }
       const Op* reason = reason_to_keep(op);
       if (reason == op) keep(op);
       if (reason && reason != op) followers[reason->id].push_back(op);

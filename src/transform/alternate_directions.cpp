@@ -28,7 +28,7 @@ class DirectionAlternator : public Rewriter {
     // Groups that all run at once have no order, and their own loops go forwards.
     Op* in_turns = b.lt(b.index(2 * threads_that_fill(target_) / old->attrs.count), groups);
     Op* backwards = keeps_its_order(old) ? b.boolean(false) : b.both(b.load(cached_end_), in_turns);
-    b.when(b.le(b.index(target_.cores), groups), [&] { b.store(cached_end_, b.invert(backwards)); });
+    b.store(cached_end_, b.select(b.le(b.index(target_.cores), groups), b.invert(backwards), b.load(cached_end_)));
     const Ops ids = b.begin(Kind::Launch, {}, {groups}, old->attrs)->body().args;
     Op* group = b.select(backwards, b.sub(b.add(groups, -1), ids[0]), ids[0]);
     inline_block(old->body(), {b.assume(group, ids[0]->range), ids[1]});

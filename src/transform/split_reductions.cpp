@@ -64,10 +64,11 @@ class ReductionSplitter : public Rewriter {
   }
 
   int64_t straight_piece(const Nest& nest, size_t sweeps) {
-    if (!target_.is_device()) return sweeps > 1 ? kPieceReadTwice : kStraightPiece;
+    const int64_t usual = sweeps > 1 ? kPieceReadTwice : kStraightPiece;
+    if (!target_.is_device()) return usual;
     // Long pieces of a short array would leave most multiprocessors idle.
     constexpr int64_t kShortPiece = 2048;
-    return holds(b, b.le(b.product(map(nest.extents())), b.index(512 * kShortPiece))) ? kShortPiece : kStraightPiece;
+    return holds(b, b.le(b.product(map(nest.extents())), b.index(512 * kShortPiece))) ? kShortPiece : usual;
   }
 
   // A loop that reduces into variables of the host's.

@@ -185,7 +185,7 @@ def test_scatter_keeps_the_last(backend):
         a[i] = v
         b[i, :, j] = v[:, None]
 
-    for n in (10, 3000):
+    for n in (10, 300_000, 3000):
         i, j = rng.integers(-50, 50, n), rng.integers(0, 20, n)
         backend.agrees(scatter, normal(50), normal(50, 3, 20), i, j, normal(n), tolerance=0)
     backend.agrees(scatter, normal(40), normal(50, 3, 20), i, j, normal(n))
