@@ -98,10 +98,13 @@ class Walker {
   }
 
   // Combines the records at `index(0)` to `index(count - 1)`, and stores each running total in `totals`, if any.
-  Ops walk(const Values& arrays, const Values& totals, Op* count, const Rows::At& index) const {
+  // If it `continues`, it starts from the total just before those.
+  Ops walk(const Values& arrays, const Values& totals, Op* count, const Rows::At& index,
+           Op* continues = nullptr) const {
     const Ops first = load(arrays, index(b.index(0)));
-    store(totals, index(b.index(0)), first);
     const Ops variables = variables_holding(b, first);
+    if (continues) b.when(continues, [&] { assign(b, variables, combine(load(totals, index(b.index(-1))), first)); });
+    store(totals, index(b.index(0)), values_of(b, variables));
     in_order(b, b.add(count, -1), [&](Op* k) {
       const Ops before = values_of(b, variables);
       const Ops after = combine(before, load(arrays, index(b.add(k, 1))));

@@ -23,13 +23,14 @@ using scanning::Walker;
 namespace {
 
 constexpr int64_t kLongestUnrolled = 16;
+constexpr int64_t kRound = 1 << 19;  // A CPU adds the carries of so many elements while they are still in its caches.
 
 // Each block of the lowest level holds its own running totals. Level l is made of every block**l-th element.
-void carry_between_blocks(ir::Builder& b, const Walker& walker, const Values& totals) {
+void carry_between_blocks(ir::Builder& b, const Walker& walker, const Values& totals, Op* start, Op* extent) {
   const Rows& rows = walker.rows;
-  const auto place = [&](Op* number, Op* step) { return b.add(b.mul(b.add(number, 1), step), -1); };
+  const auto place = [&](Op* number, Op* step) { return b.add(start, b.add(b.mul(b.add(number, 1), step), -1)); };
   const auto add_carries = [&](Op* step, Lanes lanes) {
-    Op* length = b.floor_div(rows.length, step);
+    Op* length = b.floor_div(extent, step);
     // The last element of a block belongs to the level above, and is done.
     const Ops parts = {b.max(b.add(b.ceil_div(length, walker.block), -1), b.index(0)), b.add(walker.block, -1)};
     rows.each(parts, lanes, [&](const Rows::At& at, const Ops& part) {
@@ -42,10 +43,10 @@ void carry_between_blocks(ir::Builder& b, const Walker& walker, const Values& to
       });
     });
   };
-  Op* levels = b.floor_div(b.add(bit_length(b, rows.length), -2), walker.bits);
+  Op* levels = b.floor_div(b.add(bit_length(b, extent), -2), walker.bits);
   in_order(b, levels, [&](Op* level) {
     Op* step = walker.power(b.add(level, 1));
-    Op* length = b.floor_div(rows.length, step);
+    Op* length = b.floor_div(extent, step);
     rows.each({b.ceil_div(length, walker.block)}, Lanes::DoNotPay, [&](const Rows::At& at, const Ops& part) {
       Op* first = b.mul(part[0], walker.block);
       walker.walk(totals, totals, walker.block_from(first, length),
@@ -70,12 +71,20 @@ Values scan_rows(Emitter& e, Values arrays, int axis, bool reverse, const Combin
   const bool unrolled = ir::constant_of(rows.length).value_or(kLongestUnrolled + 1) <= kLongestUnrolled;
   const auto by_rows_or_blocks = [&] {
     const Lanes lanes = rows.side_by_side || unrolled ? Lanes::Pay : Lanes::DoNotPay;
-    rows.each({walker.first_blocks}, lanes, [&](const Rows::At& at, const Ops& part) {
-      Op* first = b.mul(part[0], walker.first_block);
-      walker.walk(arrays, totals, b.min(walker.first_block, b.sub(rows.length, first)),
-                  [&](Op* k) { return at(b.add(first, k)); });
+    Op* in_rounds = by_target(b, walker.blocked, b.boolean(false));
+    in_order(b, b.select(in_rounds, b.ceil_div(rows.length, kRound), b.index(1)), [&](Op* round) {
+      Op* start = b.mul(round, kRound);
+      Op* extent = b.select(in_rounds, b.min(b.index(kRound), b.sub(rows.length, start)), rows.length);
+      Op* blocks = b.select(walker.blocked, b.ceil_div(extent, walker.block), b.index(1));
+      rows.each({blocks}, lanes, [&](const Rows::At& at, const Ops& part) {
+        Op* first = b.mul(part[0], walker.first_block);
+        walker.walk(
+            arrays, totals, b.min(walker.first_block, b.sub(extent, first)),
+            [&](Op* k) { return at(b.add(b.add(start, first), k)); },
+            b.both(b.lt(b.index(0), round), b.eq(part[0], b.index(0))));
+      });
+      b.when(walker.blocked, [&] { carry_between_blocks(b, walker, totals, start, extent); });
     });
-    b.when(walker.blocked, [&] { carry_between_blocks(b, walker, totals); });
   };
   b.when(is_positive(e, rows.length),
          [&] { b.when(walker.tiled, [&] { scan_by_tiles(b, walker, arrays, totals, combiner); }, by_rows_or_blocks); });

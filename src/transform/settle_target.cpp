@@ -17,8 +17,10 @@ class TargetSettler : public Rewriter {
   Op* rewrite(Op* old) override {
     // A loop over the blocks of a row that has turned out to be one block. On a device it stays, and so gives the row
     // to one thread rather than to a whole team in step.
-    if (!target_.is_device() && old->is(Kind::For) && !old->operands[0]->is(Kind::Const) &&
-        old->attrs.mode == Mode::Parallel && is_constant(map(old->operands[0]), 1)) {
+    // The front end's own serial loops have a count of 1.
+    const bool may_go = old->attrs.mode == Mode::Parallel ? !target_.is_device()
+                                                          : old->attrs.mode == Mode::Serial && old->attrs.count == 1;
+    if (old->is(Kind::For) && may_go && !old->operands[0]->is(Kind::Const) && is_constant(map(old->operands[0]), 1)) {
       inline_block(old->body(), {b.index(0)});
       return nullptr;
     }

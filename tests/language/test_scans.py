@@ -36,6 +36,16 @@ def test_along_any_axis(backend, shape, axis):
     backend.agrees(cumsum, rng.standard_normal(shape), axis)
 
 
+def test_a_long_row_carries_from_round_to_round(cpu):
+    def totals(x):
+        return np.cumsum(x), np.cumsum(x.reshape(-1, 2), 0), np.cumsum(x[::-1])
+
+    for n in (1 << 20, (1 << 20) + 2, 1_700_002):
+        cpu.agrees(totals, rng.integers(-99, 99, n))
+    steps = rng.random(1_700_000) * (rng.random(1_700_000) < 0.5)
+    assert (np.diff(cpu.kernel(cumsum)(steps, 0)) >= 0).all()
+
+
 def test_a_few_long_rows(cpu):
     x = rng.integers(0, 9, (3, 300_000), dtype=np.int8)
     for view, axis in ((x, 1), (x.T, 0), (x.T.copy(), 0), (x[:, ::-1], None)):
