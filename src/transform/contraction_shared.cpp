@@ -1,5 +1,6 @@
 // A group computes one square tile of the result, a slab of the depth at a time through shared memory. Each thread
 // keeps a square of sums, in blocks of four by four, and holds its share of the next slab while it multiplies this one.
+// Tensor cores take float64: each warp then keeps 16 x 8 fragments of sums, laid out as in tensor_cores.cpp.
 
 #include <algorithm>
 #include <numeric>
@@ -15,6 +16,8 @@ using namespace ir;
 namespace {
 
 constexpr int kBlock = 4;
+constexpr int64_t kFragmentRows = 16;
+constexpr int64_t kFragmentColumns = 8;
 constexpr int64_t kMostGroups = (int64_t{1} << 31) - 2;  // No device has the memory for more results.
 constexpr int64_t kSlabBytes = 64;                       // Of each row or column, in a tile of single blocks.
 
@@ -26,13 +29,14 @@ class SharedProduct {
         side_(target.max_group >= 256  ? 16
               : target.max_group >= 64 ? 8
                                        : 4),
+        in_fragments_(target.has_tensor_cores && product.sum_type == DType::F64 && b.context().reorder),
         blocks_(blocks_per_side(target)),
         tile_(side_ * kBlock * blocks_),
-        slab_(kSlabBytes / std::max(bytes_of(product.sum_type), 4) / blocks_) {}
+        slab_(in_fragments_ ? kFragmentRows : kSlabBytes / std::max(bytes_of(product.sum_type), 4) / blocks_) {}
 
   void build() {
-    remark(b, Verdict::Tiled, product_.contract(), "{0} x {0} per group, through shared memory, {1} deep", tile_,
-           slab_);
+    remark(b, Verdict::Tiled, product_.contract(), "{0} x {0} per group, through shared memory{2}, {1} deep", tile_,
+           slab_, in_fragments_ ? " to tensor cores" : "");
     Ops extents{product_.pieces()};
     extents.push_back(b.ceil_div(product_.rows, tile_));
     extents.push_back(b.ceil_div(product_.columns, tile_));
@@ -43,12 +47,12 @@ class SharedProduct {
     const Ops ids =
         b.begin(Kind::Launch, {}, {b.product(extents)}, {.slot = resident, .count = side_ * side_})->body().args;
     thread_ = ids[1];
-    const Ops place = unflatten(b, b.assume(ids[0], {0, kMostGroups}), extents);
-    piece_ = product_.piece(place[0]);
-    left.first = b.mul(place[1], tile_);
-    right.first = b.mul(place[2], tile_);
+    const Ops at = unflatten(b, b.assume(ids[0], {0, kMostGroups}), extents);
+    piece_ = product_.piece(at[0]);
+    left.first = b.mul(at[1], tile_);
+    right.first = b.mul(at[2], tile_);
     for (Operand* operand : {&left, &right}) {
-      operand->stages = b.alloc(product_.sum_type, {b.index(2 * slab_ * pitch())}, {.space = Space::Shared});
+      operand->stages = b.alloc(product_.sum_type, {b.index(2 * stage_size(*operand))}, {.space = Space::Shared});
       for (int64_t n = 0; n < per_thread(); n += operand->run)
         operand->held.push_back(b.var(value_type(product_.sum_type, operand->run)));
       fetch(*operand, b.index(0));
@@ -58,13 +62,15 @@ class SharedProduct {
 
     // With two stages, one barrier a slab keeps any thread from overwriting what another still reads.
     b.loop(b.ceil_div(piece_.depth, slab_), Mode::Serial, [&](Op* slab) {
-      Op* stage = b.mul(b.mod(slab, 2), slab_ * pitch());
+      Op* stage = b.mod(slab, 2);
       for (const Operand* operand : {&left, &right}) put(*operand, stage);
       // After the barrier, the compiler would delay these loads until the products are almost done.
       for (const Operand* operand : {&left, &right}) fetch(*operand, b.mul(b.add(slab, 1), slab_));
       b.make(Kind::Barrier, {}, {});
-      b.loop(b.index(slab_), Mode::Unrolled,
-             [&](Op* k) { multiply(left, right, b.add(stage, b.mul(k, pitch())), sums); });
+      b.loop(b.index(in_fragments_ ? slab_ / kBlock : slab_), Mode::Unrolled, [&](Op* k) {
+        in_fragments_ ? multiply_fragments(left, right, stage, b.mul(k, kBlock), sums)
+                      : multiply(left, right, stage, k, sums);
+      });
     });
     finish(left, right, sums);
     b.end();
@@ -77,8 +83,8 @@ class SharedProduct {
     bool along_depth;
     int run;  // The neighbours that a thread fetches together.
     Op* first = nullptr;
-    Op* stages = nullptr;  // Each is [k][row or column].
-    Ops held;              // Vars, on their way there.
+    Op* stages = nullptr;
+    Ops held;  // Vars, on their way there.
   };
 
   // Larger tiles read half as much for each product, if there are enough of them and their sums fit the registers.
@@ -92,7 +98,18 @@ class SharedProduct {
            kBlock;
   }
 
-  int64_t pitch() const { return tile_ + kBlock; }  // Keeps a column's elements in different banks, and rows aligned.
+  // A stage has a line for each term. Fragments can also be read from lines that run along the depth.
+  bool has_deep_lines(const Operand& operand) const { return in_fragments_ && operand.along_depth; }
+  // Keeps a column's elements in different banks, and lines aligned.
+  int64_t pitch(const Operand& operand) const { return (has_deep_lines(operand) ? slab_ : tile_) + kBlock; }
+  int64_t stage_size(const Operand& operand) const {
+    return (has_deep_lines(operand) ? tile_ : slab_) * pitch(operand);
+  }
+
+  Op* place(const Operand& operand, Op* stage, Op* within, Op* term) const {
+    if (has_deep_lines(operand)) std::swap(within, term);
+    return b.add(b.mul(stage, stage_size(operand)), b.add(b.mul(term, pitch(operand)), within));
+  }
 
   int64_t per_thread() const { return tile_ * slab_ / (side_ * side_); }
 
@@ -139,14 +156,14 @@ class SharedProduct {
   void put(const Operand& operand, Op* stage) const {
     for (size_t n = 0; n < operand.held.size(); ++n) {
       const auto [within, term] = share(operand, n);
-      Op* place = b.add(stage, b.add(b.mul(term, pitch()), within));
+      Op* first = place(operand, stage, within, term);
       Op* values = b.load(operand.held[n]);
-      if (operand.run > 1 && !operand.along_depth) {
-        b.make(Kind::StoreLanes, {}, {operand.stages, values, place}, {.flags = kAligned});
+      if (operand.run > 1 && operand.along_depth == has_deep_lines(operand)) {
+        b.make(Kind::StoreLanes, {}, {operand.stages, values, first}, {.flags = kAligned});
         continue;
       }
       for (int lane = 0; lane < operand.run; ++lane)
-        b.store(operand.stages, b.shuffle({values}, {lane}), {b.add(place, lane * pitch())});
+        b.store(operand.stages, b.shuffle({values}, {lane}), {b.add(first, lane * pitch(operand))});
     }
   }
 
@@ -156,10 +173,10 @@ class SharedProduct {
     return b.mul(b.add(own, n * side_), kBlock);
   }
 
-  void multiply(const Operand& left, const Operand& right, Op* start, const Ops& sums) const {
+  void multiply(const Operand& left, const Operand& right, Op* stage, Op* term, const Ops& sums) const {
     const auto read = [&](const Operand& operand, int64_t n) {
       return b.make(Kind::LoadLanes, value_type(product_.sum_type, kBlock),
-                    {operand.stages, b.add(start, block_of(operand, n))}, {.flags = kAligned});
+                    {operand.stages, place(operand, stage, block_of(operand, n), term)}, {.flags = kAligned});
     };
     auto sum = sums.begin();
     for (int64_t row = 0; row < kBlock * blocks_; ++row) {
@@ -168,27 +185,65 @@ class SharedProduct {
     }
   }
 
+  // The eight warps stand two by four. This is where a thread's part of its warp's nth fragment starts in the tile.
+  Op* fragment_of(const Operand& operand, Op* n) const {
+    Op* warp = b.floor_div(thread_, kWarp);
+    return operand.side == Side::Left ? b.add(b.mul(b.mod(warp, 2), tile_ / 2), b.mul(n, kFragmentRows))
+                                      : b.add(b.mul(b.floor_div(warp, 2), tile_ / 4), b.mul(n, kFragmentColumns));
+  }
+
+  Op* quad() const { return b.floor_div(b.mod(thread_, kWarp), kBlock); }
+
+  void multiply_fragments(const Operand& left, const Operand& right, Op* stage, Op* first_term, const Ops& sums) const {
+    const auto read = [&](const Operand& operand, int64_t n, int64_t further) {
+      Op* within = b.add(b.add(fragment_of(operand, b.index(n)), quad()), further);
+      return b.load(operand.stages, {place(operand, stage, within, b.add(first_term, b.mod(thread_, kBlock)))});
+    };
+    auto sum = sums.begin();
+    for (int64_t row = 0; row < 2 * blocks_; ++row) {
+      Op* factors = b.shuffle({read(left, row, 0), read(left, row, kFragmentRows / 2)}, {0, 1});
+      for (int64_t column = 0; column < 2 * blocks_; ++column, ++sum) {
+        Op* before = b.load(*sum);
+        b.store(*sum, b.make(Kind::MatrixFma, before->type, {factors, read(right, column, 0), before}));
+      }
+    }
+  }
+
+  // The row and the first column, in the tile, of a thread's nth run of neighbouring sums.
+  std::pair<Op*, Op*> run_of(const Operand& left, const Operand& right, Op* n) const {
+    if (in_fragments_) {
+      Op* fragment = b.floor_div(n, 2);
+      Op* row = b.add(quad(), b.mul(b.mod(n, 2), kFragmentRows / 2));
+      return {b.add(fragment_of(left, b.floor_div(fragment, 2 * blocks_)), row),
+              b.add(fragment_of(right, b.mod(fragment, 2 * blocks_)), b.mul(b.mod(thread_, kBlock), 2))};
+    }
+    Op* row = b.floor_div(n, blocks_);
+    return {b.add(block_of(left, 0), b.add(b.mul(b.floor_div(row, kBlock), side_ * kBlock), b.mod(row, kBlock))),
+            b.add(block_of(right, 0), b.mul(b.mod(n, blocks_), side_ * kBlock))};
+  }
+
   void finish(const Operand& left, const Operand& right, const Ops& sums) const {
     // Through a thread's own memory, the epilogue is compiled once.
     Op* all = b.alloc(product_.sum_type, {b.index(std::ssize(sums) * kBlock)}, {.space = Space::Private});
     for (int64_t n = 0; n < std::ssize(sums); ++n)
       b.make(Kind::StoreLanes, {}, {all, b.load(sums[n]), b.index(n * kBlock)});
-    b.loop(b.index(std::ssize(sums)), Mode::Serial, [&](Op* n) {
-      Op* row = b.floor_div(n, blocks_);
-      Op* i = b.add(b.add(left.first, block_of(left, 0)),
-                    b.add(b.mul(b.floor_div(row, kBlock), side_ * kBlock), b.mod(row, kBlock)));
-      Op* j = b.add(b.add(right.first, block_of(right, 0)), b.mul(b.mod(n, blocks_), side_ * kBlock));
-      Op* count = b.max(b.min(b.sub(product_.columns, j), b.index(kBlock)), b.index(0));
+    const int64_t run = in_fragments_ ? 2 : kBlock;
+    b.loop(b.index(std::ssize(sums) * kBlock / run), Mode::Serial, [&](Op* n) {
+      const auto [row, column] = run_of(left, right, n);
+      Op* i = b.add(left.first, row);
+      Op* j = b.add(right.first, column);
+      Op* count = b.max(b.min(b.sub(product_.columns, j), b.index(run)), b.index(0));
       const auto one = [&](Op* lane) {
-        product_.finish(piece_, i, b.add(j, lane), b.load(all, {b.add(b.mul(n, kBlock), lane)}));
+        product_.finish(piece_, i, b.add(j, lane), b.load(all, {b.add(b.mul(n, run), lane)}));
       };
-      b.when(b.lt(i, product_.rows), [&] { b.loop(count, Mode::Lanes, one, kBlock); });
+      b.when(b.lt(i, product_.rows), [&] { b.loop(count, Mode::Lanes, one, run); });
     });
   }
 
   Builder& b;
   const ContractionNest& product_;
   int64_t side_;  // Threads.
+  bool in_fragments_;
   int64_t blocks_;
   int64_t tile_;
   int64_t slab_;

@@ -92,7 +92,7 @@ def test_a_product_that_is_reshaped_stays_tiled(backend):
     assert "sums in registers" in str(ty.kernel(merged_heads).explain(*args))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int32, ty.bfloat16])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, ty.bfloat16])
 @pytest.mark.parametrize("shapes", [((20, 5003), (5003, 30)), ((2, 64, 4096), (4096, 72))])
 def test_deep_products_with_few_results(backend, dtype, shapes):
     def layer(x, w, bias):

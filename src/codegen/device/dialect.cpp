@@ -175,6 +175,18 @@ __device__ inline uint4 load_transposed(const u16* row) {
 })"},
     {"matrix_fma.bf16", "mma_bf16($*)", kMatrixFmaBf16},
     {"matrix_fma.f16", "mma_f16($*)", kMatrixFmaF16},
+    // Hopper reaches its full rate only with the taller instruction.
+    {"matrix_fma.f64", "mma_f64($*)", R"(
+__device__ inline void mma_f64(double& c0, double& c1, double& c2, double& c3, double a0, double a1, double b) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(c0), "+d"(c1), "+d"(c2), "+d"(c3) : "d"(a0), "d"(a1), "d"(b));
+#else
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};"
+      "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
+      : "+d"(c0), "+d"(c1), "+d"(c2), "+d"(c3) : "d"(a0), "d"(a1), "d"(b));
+#endif
+})"},
 };
 
 constexpr Spelling kOpenClSpellings[] = {

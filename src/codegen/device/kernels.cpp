@@ -355,10 +355,10 @@ class KernelEmitter final : public Emitter<Lanes> {
   Lanes matrix_fma(const Op& op) {
     const DType dtype = op.operands[0]->dtype();
     Lanes sums = value(op.operands[2]);
-    for (std::string& sum : sums) sum = out_.declare(DType::F32, sum);
+    for (std::string& sum : sums) sum = out_.declare(op.dtype(), sum);
     Lanes operands = sums;
     for (const Op* factor : std::span(op.operands).first(2))
-      std::ranges::copy(out_.pack(value(factor), dtype), std::back_inserter(operands));
+      std::ranges::copy(is_half(dtype) ? out_.pack(value(factor), dtype) : value(factor), std::back_inserter(operands));
     out_.line(out_.spell("matrix_fma", operands, dtype) + ";");
     return sums;
   }
