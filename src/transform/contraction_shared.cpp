@@ -42,8 +42,11 @@ class SharedProduct {
     extents.push_back(b.ceil_div(product_.columns, tile_));
     Operand left = operand_of(Side::Left);
     Operand right = operand_of(Side::Right);
-    // Single elements have too many addresses for half the registers, and 64-bit sums fill them.
-    const int resident = left.run > 1 && right.run > 1 && blocks_ * bytes_of(product_.sum_type) <= 8 ? 2 : 0;
+    // Single elements have too many addresses for half the registers, and 64-bit sums fill them. Without any
+    // bound, ptxas may give fragments 32 registers and spill the rest.
+    const int resident = left.run > 1 && right.run > 1 && blocks_ * bytes_of(product_.sum_type) <= 8 ? 2
+                         : in_fragments_                                                             ? 1
+                                                                                                     : 0;
     const Ops ids =
         b.begin(Kind::Launch, {}, {b.product(extents)}, {.slot = resident, .count = side_ * side_})->body().args;
     thread_ = ids[1];
@@ -55,22 +58,29 @@ class SharedProduct {
       operand->stages = b.alloc(product_.sum_type, {b.index(2 * stage_size(*operand))}, {.space = Space::Shared});
       for (int64_t n = 0; n < per_thread(); n += operand->run)
         operand->held.push_back(b.var(value_type(product_.sum_type, operand->run)));
-      fetch(*operand, b.index(0));
     }
+    const auto advance = [&](Op* slab) {
+      for (const Operand* operand : {&left, &right}) put(*operand, slab);
+      for (const Operand* operand : {&left, &right}) fetch(*operand, b.add(slab, 1));
+    };
+    b.when(b.lt(b.index(0), piece_.depth), [&] {
+      for (const Operand* operand : {&left, &right}) fetch(*operand, b.index(0));
+      advance(b.index(0));
+    });
     Ops sums(static_cast<size_t>(kBlock) * blocks_ * blocks_);
     for (Op*& sum : sums) sum = b.var_holding(b.integer(value_type(product_.sum_type, kBlock), 0));
 
     // With two stages, one barrier a slab keeps any thread from overwriting what another still reads.
     b.loop(b.ceil_div(piece_.depth, slab_), Mode::Serial, [&](Op* slab) {
       Op* stage = b.mod(slab, 2);
-      for (const Operand* operand : {&left, &right}) put(*operand, stage);
-      // After the barrier, the compiler would delay these loads until the products are almost done.
-      for (const Operand* operand : {&left, &right}) fetch(*operand, b.mul(b.add(slab, 1), slab_));
       b.make(Kind::Barrier, {}, {});
-      b.loop(b.index(in_fragments_ ? slab_ / kBlock : slab_), Mode::Unrolled, [&](Op* k) {
-        in_fragments_ ? multiply_fragments(left, right, stage, b.mul(k, kBlock), sums)
-                      : multiply(left, right, stage, k, sums);
-      });
+      const int64_t step = in_fragments_ ? kBlock : 1;
+      for (int64_t k = 0; k < slab_; k += step) {
+        // Amid the products, this hides behind them.
+        if (k == slab_ / 4) advance(b.add(slab, 1));
+        in_fragments_ ? multiply_fragments(left, right, stage, b.index(k), sums)
+                      : multiply(left, right, stage, b.index(k), sums);
+      }
     });
     finish(left, right, sums);
     b.end();
@@ -130,34 +140,36 @@ class SharedProduct {
     return operand.along_depth ? std::pair(across, along) : std::pair(along, across);
   }
 
-  // Past the depth there are zeros. Past the other edge, the last rows or columns are repeated.
-  void fetch(const Operand& operand, Op* first_term) const {
+  // Past an edge, the last rows, columns or terms are repeated, which needs no branch.
+  void fetch(const Operand& operand, Op* slab) const {
     std::vector<int> lanes(operand.run);
     std::iota(lanes.begin(), lanes.end(), 0);
     for (size_t n = 0; n < operand.held.size(); ++n) {
       const auto [within, term] = share(operand, n);
       Op* outer = b.min(b.add(operand.first, within), b.add(operand.extent, operand.along_depth ? -1 : -operand.run));
-      Op* k = b.add(b.add(piece_.first, first_term), term);
-      b.store(operand.held[n], b.integer(value_type(product_.sum_type, operand.run), 0));
-      b.when(b.lt(b.add(first_term, term), piece_.depth), [&] {
-        Ops values;
-        for (const int lane : lanes) {
-          Op* own = b.add(outer, operand.along_depth ? 0 : lane);
-          Op* own_k = b.add(k, operand.along_depth ? lane : 0);
-          Op* value = operand.side == Side::Left ? product_.left(piece_.batch, own, own_k)
-                                                 : product_.right(piece_.batch, own_k, own);
-          values.push_back(b.cast(value, product_.sum_type));
-        }
-        b.store(operand.held[n], b.shuffle(values, lanes));
-      });
+      Op* k = b.add(piece_.first, b.min(b.add(b.mul(slab, slab_), term),
+                                        b.add(piece_.depth, operand.along_depth ? -operand.run : -1)));
+      Ops values;
+      for (const int lane : lanes) {
+        Op* own = b.add(outer, operand.along_depth ? 0 : lane);
+        Op* own_k = b.add(k, operand.along_depth ? lane : 0);
+        Op* value = operand.side == Side::Left ? product_.left(piece_.batch, own, own_k)
+                                               : product_.right(piece_.batch, own_k, own);
+        values.push_back(b.cast(value, product_.sum_type));
+      }
+      b.store(operand.held[n], b.shuffle(values, lanes));
     }
   }
 
-  void put(const Operand& operand, Op* stage) const {
+  // Terms past the depth become zeros.
+  void put(const Operand& operand, Op* slab) const {
+    Op* stage = b.mod(slab, 2);
     for (size_t n = 0; n < operand.held.size(); ++n) {
       const auto [within, term] = share(operand, n);
       Op* first = place(operand, stage, within, term);
       Op* values = b.load(operand.held[n]);
+      if (!is_multiple(b, product_.depth, slab_))
+        values = b.select(b.lt(b.add(b.mul(slab, slab_), term), piece_.depth), values, b.integer(values->type, 0));
       if (operand.run > 1 && operand.along_depth == has_deep_lines(operand)) {
         b.make(Kind::StoreLanes, {}, {operand.stages, values, first}, {.flags = kAligned});
         continue;
