@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include "analysis/access_maps.h"
 #include "analysis/variables.h"
@@ -14,7 +15,9 @@ using ir::Op;
 constexpr size_t kMostCeilings = 3;
 constexpr size_t kMostWrites = 16;
 constexpr size_t kMostVariables = 32;
-constexpr int64_t kLongestStep = 1 << 16;  // No loop runs long enough for such steps to wrap.
+// No loop runs long enough to wrap by such steps from such a start.
+constexpr int64_t kLongestStep = 1 << 16;
+constexpr int64_t kFarFromWrapping = int64_t{1} << 62;
 
 bool is_step(const Op* write) {
   const int64_t step = constant_of(stored_value(write)).value_or(kLongestStep);
@@ -74,6 +77,10 @@ class Bounder {
       if (!candidate.loop) candidate.loop = while_around(access);
       candidate.writes.push_back(access);
     }
+    const auto is_enormous = [](const Op* write) {
+      return stored_value(write)->range.low < -kFarFromWrapping || stored_value(write)->range.high > kFarFromWrapping;
+    };
+    if (std::ranges::any_of(candidate.writes, is_step) && std::ranges::any_of(candidate.writes, is_enormous)) return;
     if (candidate.loop && candidate.writes.size() <= kMostWrites && candidates_.size() < kMostVariables)
       candidates_.push_back(std::move(candidate));
   }
@@ -102,37 +109,42 @@ class Bounder {
   bool loosen_for(const Op* write) {
     Bounds& bounds = variables_.bounds[array_of(write)];
     bool kept = true;
-    while (bounds.least && may_pass(write, nullptr, *bounds.least)) {
+    if (bounds.least && may_fall_below(write, *bounds.least)) {
       bounds.least = bounds.least == 0 ? std::optional<int64_t>(-1) : std::nullopt;
       kept = false;
     }
-    for (auto ceiling = bounds.ceilings.begin(); ceiling != bounds.ceilings.end();) {
-      if (!may_pass(write, ceiling->index, ceiling->slack)) {
-        ++ceiling;
-        continue;
-      }
-      if (ceiling->slack++ > 0) ceiling = bounds.ceilings.erase(ceiling);
+    for (Bounds::Ceiling& ceiling : bounds.ceilings) {
+      if (!may_rise_above(write, ceiling)) continue;
+      ++ceiling.slack;
       kept = false;
     }
+    std::erase_if(bounds.ceilings, [](const Bounds::Ceiling& ceiling) { return ceiling.slack > 1; });
     return kept;
   }
 
-  // Whether a write may go above `ceiling` + `number` or, with no ceiling, below `number`.
-  bool may_pass(const Op* write, const Op* ceiling, int64_t number) {
-    const Op* value = stored_value(write);
-    const Op* old = write->is(Kind::Update) ? variables_.origin(write) : nullptr;
-    if (write->is(Kind::Update)) {
-      if (ceiling ? value->range.high <= 0 : value->range.low >= 0) return false;
-      if (!old) return true;
-    } else if (ceiling ? value == ceiling || value->range.high <= ceiling->range.low : value->range.low >= number) {
-      return false;
-    }
+  // A step keeps a bound that it moves away from.
+  bool may_fall_below(const Op* write, int64_t least) {
+    if (stored_value(write)->range.low >= (is_step(write) ? 0 : least)) return false;
+    return may_write(write, [&](Affine& affine, const Value& value) { return lt(value, affine.constant(least)); });
+  }
+
+  bool may_rise_above(const Op* write, const Bounds::Ceiling& ceiling) {
+    const Op* given = stored_value(write);
+    if (is_step(write) ? given->range.high <= 0 : given == ceiling.index) return false;
+    return may_write(write, [&](Affine& affine, const Value& value) {
+      return lt(affine.value(ceiling.index) + affine.constant(ceiling.slack), value);
+    });
+  }
+
+  // Whether the Var's new value may be one that `is_bad` picks out.
+  bool may_write(const Op* write, const std::function<Set(Affine&, const Value&)>& is_bad) {
+    const Op* old = variables_.origin(write);
+    if (is_step(write) && !old) return true;
     Affine& affine = maps_.affine();
     affine.start_question();
-    const Value written = old ? affine.value(old) + affine.value(value) : affine.value(value);
-    const Set passes =
-        ceiling ? lt(affine.value(ceiling) + affine.constant(number), written) : lt(written, affine.constant(number));
-    return !surely_empty(maps_.before(write, passes) & passes);
+    const Value given = affine.value(stored_value(write));
+    const Set bad = is_bad(affine, old ? affine.value(old) + given : given);
+    return !surely_empty(maps_.before(write, bad) & bad);
   }
 
   AccessMaps maps_;

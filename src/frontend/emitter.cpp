@@ -98,6 +98,7 @@ ir::Function Emitter::finish() {
     const bool hides_errors = storage.may_fail && !storage.read_whole;
     if (storage.array->is(Kind::Tensor) && !changes && !hides_errors) storage.array->type.form = ir::Form::Tensor;
   }
+  for (const auto& [check, var] : spare_checks) std::erase(check->parent->ops, check);
   ir::verify(function_);
   return masks.empty() ? std::move(function_) : spread_masks(function_, masks);
 }

@@ -88,6 +88,8 @@ class Emitter {
   std::vector<Tally> tallies;
   std::vector<std::shared_ptr<const Mask>> masks;
   Ops unbounded;  // Vars of Python ints that may lie near the ends of their range.
+  // Checks of small steps, with their Vars. finish() drops them, unless the same loop goes on to store a large int.
+  std::vector<std::pair<Op*, Op*>> spare_checks;
 };
 
 // Whether a view is all of its storage, unmoved.

@@ -129,6 +129,14 @@ void check_unwrapped(Emitter& e, Op* exact, Op* rough) {
   e.check(is_unwrapped(e.b, exact, rough), ErrorKind::OverflowError, overflow());
 }
 
+Op* check_room(Emitter& e, Op* number, Op* least_step, Op* greatest_step) {
+  ir::Builder& b = e.b;
+  Op* lowest = b.sub(b.index(INT64_MIN), b.min(least_step, b.index(0)));
+  Op* highest = b.sub(b.index(INT64_MAX), b.max(greatest_step, b.index(0)));
+  return b.make(Kind::Check, {}, {b.both(b.le(lowest, number), b.le(number, highest))},
+                {.error = ErrorKind::OverflowError, .text = overflow().text});
+}
+
 Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed) {
   ir::Builder& b = e.b;
   if (ir::exact_range(kind, x->range, y->range)) return b.apply(kind, {x, y});

@@ -18,6 +18,8 @@ Value python_item(Emitter& e, const Value& value);
 
 // An OverflowError unless an int is near `rough`, the same quantity in float64.
 void check_unwrapped(Emitter& e, Op* exact, Op* rough);
+// Raises OverflowError unless a Python int can take any step between these. Returns the Check, if one is needed.
+Op* check_room(Emitter& e, Op* number, Op* least_step, Op* greatest_step);
 // Add, Sub or Mul of indices; an OverflowError if the result leaves 64 bits, unless `needed` is false.
 Op* checked(Emitter& e, Kind kind, Op* x, Op* y, Op* needed = nullptr);
 

@@ -26,11 +26,36 @@ bool same_kind(const Value& first, const Value& second) {
 
 bool within(const ir::Range& range, int64_t size) { return -size <= range.low && range.high <= size; }
 
+// Whether a loop around an earlier operation, within a Var's life, is still being built.
+bool may_run_again(const Op* op, const Op* var) {
+  for (const ir::Block* block = op->parent; block != var->parent; block = block->outer) {
+    if (!block->owner->is(Kind::If) && std::ranges::any_of(block->owner->regions, &ir::Block::open)) return true;
+  }
+  return false;
+}
+
+void note_unbounded(Emitter& e, Op* var) {
+  e.unbounded.push_back(var);
+  std::erase_if(e.spare_checks,
+                [&](const auto& spare) { return spare.second == var && may_run_again(spare.first, var); });
+}
+
+// A parallel loop's steps are checked together, before it.
+void add_spare_check(Emitter& e, Op* var, Op* step) {
+  ir::Builder& b = e.b;
+  const Op* loop = e.parallel_loop(var->parent->depth);
+  const ir::Builder::Outside outside(b, loop ? loop->parent->depth : b.depth());
+  const int64_t reach = kLargestUncheckedStart / 2;
+  Op* check = check_room(e, b.load(var), loop ? b.index(step->range.low < 0 ? -reach : 0) : step,
+                         loop ? b.index(step->range.high > 0 ? reach : 0) : step);
+  if (check) e.spare_checks.emplace_back(check, var);
+}
+
 Op* rough_twin(Emitter& e, Op* var, const Op& loop) {
   if (const auto tally = std::ranges::find(e.tallies, var, &Tally::exact); tally != e.tallies.end())
     return tally->rough;
   const ir::Builder::Outside outside(e.b, loop.parent->depth);
-  e.unbounded.push_back(var);
+  note_unbounded(e, var);
   return e.tallies.emplace_back(Tally{var, e.b.var_holding(e.b.cast(e.b.load(var), DType::F64))}).rough;
 }
 
@@ -194,7 +219,7 @@ void write_variables(Emitter& e, const std::vector<Variable>& variables, const V
       write_changing(e, variables[k], sources[k]);
     } else if (Op* var = variables[k].var) {
       Op* number = e.b.cast(sources[k].scalar, var->dtype());
-      if (held.dtype == DType::Index && !within(number->range, kLargestUncheckedStart)) e.unbounded.push_back(var);
+      if (held.dtype == DType::Index && !within(number->range, kLargestUncheckedStart)) note_unbounded(e, var);
       e.b.store(var, number);
     } else if (sources[k] != held) {
       copy_into(e, held, sources[k]);
@@ -222,7 +247,9 @@ bool accumulate_into(Emitter& e, const Variable& variable, std::string_view func
     const ir::Range range = e.b.cast(value.scalar, DType::Index)->range;
     const bool is_small = function != "multiply" && within(range, kLargestUncheckedStep) &&
                           std::ranges::find(e.unbounded, variable.var) == e.unbounded.end();
-    if (!is_small) {
+    if (is_small) {
+      add_spare_check(e, variable.var, how->operand(e.b, value.scalar));
+    } else {
       // One after another, each step is checked instead.
       const Op* loop = e.parallel_loop(variable.var->parent->depth);
       if (!loop) return false;

@@ -54,6 +54,44 @@ def test_ints_overflow_past_64_bits(cpu, function, fits, too_large):
         cpu.kernel(function)(too_large)
 
 
+def in_a_while(a, starts):
+    i = k = 0
+    while k < len(starts):
+        i += 50
+        if i < len(a):
+            a[i] = 7
+        if starts[k] >= 0:
+            i = int(starts[k])
+        k += 1
+    return i
+
+
+def in_a_for(a, starts):
+    i = 0
+    for start in starts:
+        i -= 1
+        a[0] = i % 9
+        i = -int(start) - 1
+    return i
+
+
+def in_a_parallel_loop(a, starts):
+    i = 0
+    for start in starts:
+        for k in ty.grid(len(a)):
+            i += int(a[k] == 0)
+        a[0] = i % 9
+        i = int(start)
+    return i
+
+
+@pytest.mark.parametrize("function", [in_a_while, in_a_for, in_a_parallel_loop])
+def test_a_small_step_overflows_from_what_its_loop_stores_later(backend, function):
+    backend.agrees(function, np.zeros(10), np.array([2**62, 0]))
+    with pytest.raises(OverflowError):
+        backend.kernel(function)(np.zeros(10), np.array([2**63 - 1, 0]))
+
+
 def test_ints_overflow_in_loops(backend):
     def factorial(n):
         product = 1
