@@ -45,7 +45,11 @@ def test_the_configuration_loads(tmp_path):
     assert len(ty.Config.load(tmp_path / "shown.json").entries) == 1
 
 
+def test_make_runs_the_examples():
+    assert "softmax" in subprocess.check_output(["make", "--assume-old=build", "run"], cwd=ROOT, text=True)
+
+
 def test_make_knows_the_commands():
-    """Running them would build everything again, and time it for hours."""
+    """The others would run these tests, build everything again, and time it for hours."""
     commands = blocks_of(ROOT / "README.md", "sh")[0].replace("make ", "make --dry-run ")
     assert "bench/run.py" in subprocess.check_output(["bash", "-ec", commands], cwd=ROOT, text=True)

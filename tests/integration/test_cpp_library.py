@@ -1,5 +1,6 @@
 """A separate CMake project uses the installed library."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,9 +15,12 @@ ROOT = Path(__file__).parents[2]
 def test_find_package(tmp_path):
     if not (ROOT / "build/dev/libtilery.so").exists():
         pytest.skip("needs a build by make")
-    cmake, prefix, build = Path(sys.executable).with_name("cmake"), tmp_path / "prefix", tmp_path / "build"
+    cmake, prefix, build = Path(sys.executable).with_name("cmake"), tmp_path / ".local", tmp_path / "build"
+    # The page's commands, but that make's build stands in for a second one.
+    commands = blocks_of(ROOT / "docs/cpp.md", "sh")[0].replace("-B build/cpp", "-B ~/configured")
+    commands = commands.replace("build/cpp -j", "build/dev -j -- -n").replace("build/cpp", "build/dev")
+    subprocess.run(["bash", "-ec", commands], cwd=ROOT, env={"HOME": tmp_path, "PATH": os.defpath}, check=True)
     for arguments in (
-        ["--install", ROOT / "build/dev", "--prefix", prefix],
         ["-S", ROOT / "examples/cpp", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_FLAGS=-Wall -Werror"],
         ["--build", build],
     ):
