@@ -58,6 +58,7 @@ class Owners {
     in_parallel(b, selection_.shape, Lanes::Pay, [&](const Ops& index) {
       store_(index);
       const Ops own = own_part(index);
+      // A writer marks its place once: where its indices along the other axes are all zero.
       Op* others = b.index(0);
       for (Op* i : index) others = b.add(others, i);
       for (Op* i : own) others = b.sub(others, i);

@@ -179,17 +179,12 @@ class RowBlocker : public ChainRewriter<Plan> {
   }
 
   Op* right_operands_are_finite(const Plan& plan) {
-    Op* finite = b.var_holding(b.boolean(true));
+    Op* finite = b.boolean(true);
     for (const ContractionNest& product : products_of(plan.chain)) {
-      if (!plan.mask->trimmed.contains(product.contract()) || !is_float(product.sum_type)) continue;
-      Ops extents = product.batch;
-      extents.insert(extents.end(), {product.depth, product.columns});
-      b.loops(extents, Mode::Array, [&](const Ops& at) {
-        Op* value = b.cast(product.right({at.begin(), at.end() - 2}, at[at.size() - 2], at.back()), product.sum_type);
-        b.update(Kind::And, finite, b.is_finite(value));
-      });
+      if (plan.mask->trimmed.contains(product.contract()) && is_float(product.sum_type))
+        finite = b.both(finite, is_all_finite(b, product.factor(Side::Right)));
     }
-    return b.load(finite);
+    return finite;
   }
 
   // The block's live columns and at least one more on either side, in whole units.

@@ -85,6 +85,19 @@ void ContractionNest::fetch_ahead(Side side, Op* outer, Op* terms) const {
   }
 }
 
+Op* is_all_finite(Builder& b, const Factor& factor) {
+  const auto in_memory_order = [&](Ops axes) {
+    if (factor.grain == Grain::Outer) std::swap(axes.back(), axes[axes.size() - 2]);
+    return axes;
+  };
+  Op* finite = b.var_holding(b.integer(value_type(DType::I32), 1));
+  b.loops(in_memory_order(factor.extents), Mode::Array, [&](const Ops& at) {
+    Op* value = factor.element(in_memory_order(at));
+    b.update(Kind::Min, finite, b.cast(b.is_finite(b.cast(value, compute_type(value->dtype()))), DType::I32));
+  });
+  return b.cast(b.load(finite), DType::Bool);
+}
+
 // Each load votes for the index with the shorter constant stride.
 Grain grain_of(Rewriter& rewriter, const Ops& loads, const Op* outer, const Op* depth) {
   const auto step = [&](const Op* load, const Op* index) {

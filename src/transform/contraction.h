@@ -22,6 +22,8 @@ struct Factor {
   std::function<ir::Op*(const ir::Ops& indices)> element;
 };
 
+ir::Op* is_all_finite(ir::Builder& b, const Factor& factor);
+
 // Which of two indices an old value's loads run along, by a vote. `outer` may be null.
 Grain grain_of(ir::Rewriter& rewriter, const ir::Ops& loads, const ir::Op* outer, const ir::Op* depth);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/choices.h"
 #include "ir/fold.h"
@@ -82,8 +83,9 @@ class Pair {
   bool moves(Op* reduction) {
     if (!reduction->is(Kind::Contract) && (!is_parallel_loop(reduction) || accumulators_of(reduction).empty()))
       return false;
-    const auto is_plain = [](const Accumulator& sum) {
-      return !is_complex(sum.var->dtype()) && !(sum.var->is(Kind::Contract) && sum.var->dtype() == DType::Bool);
+    const auto is_plain = [&](const Accumulator& sum) {
+      return sums_.insert(sum.var).second && inside(sum.var, columns->body()) && !is_complex(sum.var->dtype()) &&
+             !(sum.var->is(Kind::Contract) && sum.var->dtype() == DType::Bool);
     };
     const auto is_known = [&](Op* op) { return is_known_early(op); };
     return std::ranges::all_of(sums_of(reduction), is_plain) &&
@@ -119,6 +121,7 @@ class Pair {
 
   std::span<Op* const> statements_;
   Ops writes_;
+  std::unordered_set<const Op*> sums_;  // Each may belong to one reduction only.
   std::unordered_map<const Op*, bool> early_;
 };
 
@@ -133,9 +136,13 @@ class SweepMerger : public Rewriter {
     if (!b.context().reorder || !is_sweep(old) || !reached_by_host(old) || has_moved(old)) return copy(old);
     const Ops& statements = old->parent->ops;
     const auto first = std::ranges::find(statements, old);
+    const auto can_fail = [](const Block* block) {
+      return any_op(*block, [](const Op* op) { return op->has(kFails); });
+    };
     int passed = 0;
     for (auto last = first + 1; last != statements.end() && passed < kFurthestStatement; ++last) {
-      if ((*last)->has(kFails)) break;  // Later reads may be safe only once it has passed.
+      if ((*last)->has(kFails) || std::ranges::any_of((*last)->regions, can_fail))
+        break;  // Later reads may be safe only once it has passed.
       if (!(*last)->has(kPure)) ++passed;
       if (!is_sweep(*last) || has_moved(*last)) continue;
       if (const Pair pair(old_function, {first, last + 1}); pair.matrix && pays(pair)) return merge(pair);

@@ -104,6 +104,7 @@ class TransposeStager : public Rewriter {
 
   using Element = std::function<Ops(Op* row, Op* column)>;  // The nest's indices for a place in the tile.
 
+  // Of the tile, so many `rows` and `columns` are its own: the first ones on a CPU, and the last on a device.
   void run_tile(const Nest& nest, const Ops& loads, const Element& at, Op* rows, Op* columns) {
     // The padding keeps a column's elements in different banks on a device, and in different cache sets on a CPU.
     const int64_t pitch = side_ + (target_.is_device() ? 1 : kSmallExtent);
@@ -132,7 +133,7 @@ class TransposeStager : public Rewriter {
       staged_.clear();
     };
     if (target_.is_device()) {
-      // A ragged tile was moved back over its neighbour, and owns only its last rows and columns. So loads need no
+      // A ragged tile was moved back over its neighbour, so loads need no
       // branch, and all of a thread's are in flight together. Those that run along the rows wait in its registers.
       const Ops others = early_loads(nest, loads);
       Ops held;

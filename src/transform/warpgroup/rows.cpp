@@ -123,13 +123,8 @@ class RowStreamer : public Rewriter {
 
   // Columns with no weight can only be left out if the last product's right operand is finite, since 0 * inf is NaN.
   Op* flag_if_finite(const Factor& factor) {
-    Op* finite = b.var_holding(b.integer(value_type(DType::I32), 1));
-    b.loops(factor.extents, Mode::Array, [&](const Ops& at) {
-      Op* value = b.cast(factor.element(at), DType::F32);
-      b.update(Kind::Min, finite, b.cast(b.is_finite(value), DType::I32));
-    });
     Op* flag = b.alloc(DType::I32, {b.index(1)});
-    b.store(flag, b.load(finite), {b.index(0)});
+    b.store(flag, b.cast(is_all_finite(b, factor), DType::I32), {b.index(0)});
     return flag;
   }
 
@@ -153,7 +148,7 @@ class RowStreamer : public Rewriter {
       const Factor values = factor_of(plan.last, false);
       width_ = whole_lines(values.extents[batch_extents_.size()]);
       values_.emplace(*this, values);
-      if (!plan.live.empty()) finite_ = flag_if_finite(in_memory_order(values));
+      if (!plan.live.empty()) finite_ = flag_if_finite(values);
     }
     const bool wide = std::max(depth, width_) > 2 * kLine;
     tile_ = static_cast<int>(choose(b, plan.scores, "tile_columns", wide ? kLine : 2 * kLine, {kLine},
@@ -200,16 +195,6 @@ class RowStreamer : public Rewriter {
                 if (turns_) turns_->start(roles.warpgroup());
                 each_block([&] { compute_block(); });
               });
-  }
-
-  static Factor in_memory_order(Factor factor) {
-    if (factor.grain != Grain::Outer) return factor;
-    std::swap(factor.extents.back(), factor.extents[factor.extents.size() - 2]);
-    factor.element = [element = factor.element](Ops at) {
-      std::swap(at.back(), at[at.size() - 2]);
-      return element(at);
-    };
-    return factor;
   }
 
   // In both roles.
