@@ -181,8 +181,10 @@ class RowBlocker : public ChainRewriter<Plan> {
   Op* right_operands_are_finite(const Plan& plan) {
     Op* finite = b.boolean(true);
     for (const ContractionNest& product : products_of(plan.chain)) {
-      if (plan.mask->trimmed.contains(product.contract()) && is_float(product.sum_type))
-        finite = b.both(finite, is_all_finite(b, product.factor(Side::Right)));
+      if (!plan.mask->trimmed.contains(product.contract()) || !is_float(product.sum_type)) continue;
+      Factor right = product.factor(Side::Right);
+      right.grain = Grain::Outer;  // The usual one; the true one is known only once accesses are flat.
+      finite = b.both(finite, is_all_finite(b, right));
     }
     return finite;
   }
