@@ -124,20 +124,23 @@ def cursor_loop(r, a, v, i, low, high):
     def pick(*choices):
         return r.choice(choices)
 
-    middle = pick(f"({low} + {high}) // 2", f"{low} + ({high} - {low}) // 2", f"({low} + {high} + 1) >> 1", low, high)
-    test = f"{low} {pick('<', '<', '<=')} {high}"
+    middle = f"{low}_{high}"
+    halves = [f"({low} + {high}) // 2", f"{low} + ({high} - {low}) // 2", f"({low} + {high} + 1) >> 1"]
+    last = pick(f"len({a})", f"len({a}) - 1", f"len({a}) + 1", i, "n")
     joined = pick("", "", f" and {a}[{pick(low, high, f'{high} - 1')}].real < 4", f" or {v}[{i}] < 2000")
+    rise = pick(f"{low} = max({low}, {middle}) + 1", f"{low} = {middle} + 1", f"{low} += {pick(1, 2)}")
+    fall = pick(f"{high} = min({high} - 1, {middle})", f"{high} = {middle} - 1", f"{high} -= {pick(1, 3)}")
     return f"""
                 {v} = np.zeros(len({a}) + 1, np.int64)
                 for {i} in range(len({v})):
-                    {low}, {high} = {pick("0", "0", "1", "-1", i)}, {pick(f"len({a})", f"len({a}) - 1", f"len({a}) + 1", i, "n")}
-                    while {test}{joined}:
-                        {low}_{high} = {middle}
-                        {v}[{i}] += {low}_{high} + 1000
-                        if {a}[{low}_{high}{pick("", "", "", " - 1", " + 1")}].real < {i} % 5 - 2:
-                            {pick(f"{low} = max({low}, {low}_{high}) + 1", f"{low} = {low}_{high} + 1", f"{low} += {pick(1, 2)}")}
+                    {low}, {high} = {pick("0", "0", "1", "-1", i)}, {last}
+                    while {low} {pick("<", "<", "<=")} {high}{joined}:
+                        {middle} = {pick(*halves, low, high)}
+                        {v}[{i}] += {middle} + 1000
+                        if {a}[{middle}{pick("", "", "", " - 1", " + 1")}].real < {i} % 5 - 2:
+                            {rise}
                         else:
-                            {pick(f"{high} = min({high} - 1, {low}_{high})", f"{high} = {low}_{high} - 1", f"{high} -= {pick(1, 3)}")}
+                            {fall}
                         {pick("pass", "pass", f"{v}[{i}] += int({a}[{pick(low, high)}].real > 0)")}
                         if {v}[{i}] % 7 == 6:
                             {pick("break", f"{low} += 2")}
