@@ -66,7 +66,8 @@ class ThreadScheduler : public Rewriter {
 
   Attributes schedule_of(const Op* loop) {
     if (const char* obstacle = chosen_obstacle(loop)) {
-      if (loop->flag(kOnLanes) && !holds_mapped(loop, kOnLanes)) {
+      // Where an earlier pass asked for the lanes, that was only a wish.
+      if (loop->flag(kOnLanes) && loop->flag(kScheduled) && !holds_mapped(loop, kOnLanes)) {
         throw UserError(ErrorKind::CompileError,
                         fmt::format("the schedule cannot put `{}` on lanes: {}. Choose a loop further in.",
                                     loop->attrs.text, obstacle),

@@ -82,6 +82,17 @@ def test_the_larger_tiles_of_a_device(backend, dtype):
             backend.agrees(lambda a, b: a @ b + b[0], left, right, tolerance=0, config={"thread_sums": 8})
 
 
+def test_a_shallow_product_that_is_also_reduced(backend):
+    def any_overlap(x, n):
+        scaled = x * n
+        pairs = scaled @ (scaled * n).mT
+        _unused = pairs @ x
+        found = pairs.any(None, keepdims=True)
+        return (found > found.sum(1)[:, None]).any(0)
+
+    backend.agrees(any_overlap, integers(0, 2, 67, 3, dtype=np.float32), 4)
+
+
 def test_a_product_that_is_reshaped_stays_tiled(backend):
     def merged_heads(weights, values):
         return (weights @ values).swapaxes(0, 1).reshape(weights.shape[1], -1) + 1
