@@ -73,13 +73,14 @@ Binary binary_of(const ir::Function& lane_stage, const Target& target, Caching c
   const std::string key = cache_key(lane_stage, target, needs_nvrtc);
   if (std::optional<Binary> found = cache.find(key)) return std::move(*found);
 
-  std::future<std::string> cubin;
-  if (needs_nvrtc) {
-    cubin = std::async(std::launch::async, nvrtc::compile, codegen::device_source(lane_stage, target),
-                       target.architecture, nvrtc::Output::Cubin);
-  }
-  Binary binary{.object = codegen::host_code(lane_stage, target, codegen::HostOutput::Object)};
-  if (needs_nvrtc) binary.cubin = cubin.get();
+  // NVRTC leaks on each thread that it is used from, so it is the host's code that is built on a new one.
+  const std::string source = needs_nvrtc ? codegen::device_source(lane_stage, target) : "";
+  std::future<std::string> object = std::async(needs_nvrtc ? std::launch::async : std::launch::deferred, [&] {
+    return codegen::host_code(lane_stage, target, codegen::HostOutput::Object);
+  });
+  Binary binary;
+  if (needs_nvrtc) binary.cubin = nvrtc::compile(source, target.architecture, nvrtc::Output::Cubin);
+  binary.object = object.get();
   if (caching == Caching::ReadAndWrite) cache.store(key, binary);
   return binary;
 }

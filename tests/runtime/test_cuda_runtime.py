@@ -57,6 +57,27 @@ def with_mock(run_script, mock_folder):
     return run
 
 
+def test_compiling_holds_on_to_no_memory(with_mock):
+    with_mock("""
+        import gc
+
+        class Heap(ctypes.Structure):
+            _fields_ = [("before", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
+
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Heap
+
+        def in_use_after(numbers):
+            for k in numbers:
+                ty.kernel(lambda x: x + k).compile(x).assembly
+            gc.collect()
+            return mallinfo().in_use
+
+        settled = in_use_after(range(20))
+        assert in_use_after(range(20, 80)) - settled < 60 * 1000
+    """)
+
+
 def test_arrays_go_to_the_device_and_come_back(with_mock):
     with_mock("""
         base = np.arange(60).reshape(3, 4, 5)
