@@ -163,3 +163,26 @@ def test_creation(backend):
 
     for n in (19, 1, 0, -1):
         backend.agrees(create, normal(5), n)
+
+
+NEGATIONS = {
+    "minus": lambda x: -x,
+    "from zero": lambda x: 0 - x,
+    "complement": lambda x: ~x + 1,
+    "quotient": lambda x: x // -1,
+    "wider": lambda x: (-x.astype(np.int32)).astype(np.int16),
+}
+
+
+@pytest.mark.parametrize("name", NEGATIONS)
+def test_the_least_int16_stays_negative(backend, name):
+    negate = NEGATIONS[name]
+
+    def uses(x):
+        unsigned = -x.astype(np.uint16)
+        return negate(x).astype(np.int32), negate(x) > 3, np.sort(negate(x)), unsigned.view(np.int16).astype(np.int32)
+
+    x = np.array([[-32768, 1, 0, -3]] * 8, np.int16)
+    backend.agrees(uses, x)
+    if backend.name == "cuda":  # ptxas does not wrap this instruction's result.
+        assert "neg.s16" not in ty.kernel(lambda x: negate(x) > 3).compile(x, target="cuda:sm_90a").assembly

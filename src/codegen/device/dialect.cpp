@@ -78,6 +78,8 @@ constexpr Spelling kCudaSpellings[] = {
     {"group", "blockIdx.x"},
     {"thread", "threadIdx.x"},
     {"barrier", "__syncthreads()"},
+    {"narrow", "narrow($0)", R"(
+__device__ inline u32 narrow(u32 x) { asm("" : "+r"(x)); return x; })"},
     {"count_bits", "__popc($0)"},
     {"count_bits.u64", "__popcll($0)"},
     {"shared", "__shared__ __align__($2) u8 $0[$1]"},
@@ -196,6 +198,13 @@ constexpr Spelling kOpenClSpellings[] = {
     {"thread", "get_local_id(0)"},
     {"barrier", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"},
     {"count_bits", "popcount($0)"},
+    {"narrow", "narrow($0)", R"(
+u32 narrow(u32 x) {
+#ifdef __NV_CL_C_VERSION
+  asm("" : "+r"(x));
+#endif
+  return x;
+})"},
     {"shared", "__local u8 $0[$1] __attribute__((aligned(128)))"},
     {"words.2", "(uint2)($*)"},
     {"words.4", "(uint4)($*)"},

@@ -29,6 +29,15 @@ Lanes words_of(const std::string& vector, int count) {
   return words;
 }
 
+// ptxas widens the result of a 16-bit negation without wrapping it, so -(-32768) comes out positive. Whatever a
+// compiler could turn into one therefore stays in 32 bits, behind a barrier to optimisation.
+bool may_negate_16_bits(const Lanewise& operation) {
+  constexpr Kind kKinds[] = {Kind::Neg, Kind::Abs, Kind::Add,  Kind::Sub,    Kind::Mul,
+                             Kind::Fma, Kind::Div, Kind::Cast, Kind::Bitcast};
+  return operation.result == DType::I16 && bytes_of(operation.operand) > 1 &&
+         std::ranges::count(kKinds, operation.op.kind) > 0;
+}
+
 class KernelEmitter final : public Emitter<Lanes> {
  public:
   KernelEmitter(const ir::Function& function, const Target& target, const Numbering& numbering, const Op& launch,
@@ -182,8 +191,9 @@ class KernelEmitter final : public Emitter<Lanes> {
     for (int lane = 0; lane < operation.op.type.lanes; ++lane) {
       Lanes scalars;
       for (const Lanes& operand : operands) scalars.push_back(operand[lane]);
-      results.push_back(scalars == previous ? results.back()
-                                            : out_.define(operation.result, expression(operation, scalars)));
+      std::string text = expression(operation, scalars);
+      if (may_negate_16_bits(operation)) text = out_.spell("narrow", {text});
+      results.push_back(scalars == previous ? results.back() : out_.define(operation.result, text));
       previous = std::move(scalars);
     }
     return results;
