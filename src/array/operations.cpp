@@ -138,7 +138,7 @@ Typing typing_of(Operation operation, std::span<const Operand> operands) {
     values.push_back(operand.is_number() ? add_number(e, operand.number)
                                          : empty(e, {e.b.index(2)}, operand.array.dtype));
   const DType dtype = result_type({emit(e, operation, values, {0})});
-  return known[key] = {dtype, any_op(e.b.function().body(), [](const Op* op) { return op->has(ir::kFails); })};
+  return known[key] = {dtype, can_fail(e.b.function().body())};
 }
 
 Value add_number(Emitter& e, const Number& number) {

@@ -36,7 +36,7 @@ Interface interface_of(const ir::Function& function, const Target& target) {
     DeviceKernel kernel{.symbol = symbols[numbering.of(*launch)],
                         .threads = static_cast<int>(launch->attrs.count),
                         .dynamic_shared_bytes = shared.is_dynamic() ? shared.bytes : 0,
-                        .can_fail = can_fail(*launch)};
+                        .can_fail = ir::can_fail(launch)};
     const ir::Ops captures = ir::captures(launch->body());
     for (const Op* view : views_of(*launch)) kernel.views.push_back(view_of(*view, captures));
     for (const Op* captured : captures) {

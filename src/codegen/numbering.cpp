@@ -24,10 +24,6 @@ int64_t fixed_elements(const Op& alloc) {
   return std::max<int64_t>(*count, 1);
 }
 
-bool can_fail(const Op& launch) {
-  return ir::any_op(launch.body(), [](const Op* op) { return op->is(Kind::Check); });
-}
-
 ir::Ops views_of(const Op& launch) {
   ir::Ops views;
   std::ranges::copy_if(launch.body().ops, std::back_inserter(views),

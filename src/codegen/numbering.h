@@ -23,7 +23,6 @@ inline bool is_alloc_in(const ir::Op& op, ir::Space space) { return op.is(ir::Ki
 // Of a Private or Shared Alloc; at least one.
 int64_t fixed_elements(const ir::Op& alloc);
 
-bool can_fail(const ir::Op& launch);
 ir::Ops views_of(const ir::Op& launch);  // Its Describes.
 
 // A Launch's Shared Allocs, laid end to end in one block of memory. One that is freed straight after a Barrier at

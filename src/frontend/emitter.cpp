@@ -172,8 +172,7 @@ Value Emitter::generate(DType dtype, const Ops& shape, const Element& element, b
   const ir::Type type = ir::buffer_type(rounded ? dtype : compute_type(dtype));
   const int fallible_reads = fallible_reads_;
   Storage* storage = add_storage(over(Kind::Tensor, type, shape, {}, element));
-  storage->may_fail = fallible_reads_ > fallible_reads ||
-                      ir::any_op(storage->array->body(), [](const Op* op) { return op->has(ir::kFails); });
+  storage->may_fail = fallible_reads_ > fallible_reads || ir::can_fail(storage->array->body());
   return whole(storage, dtype);
 }
 

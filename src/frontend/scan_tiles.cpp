@@ -25,14 +25,14 @@ class Tile {
     for (size_t level = 0; level < kRuns.size(); ++level) {
       const Values& own = levels_[level];
       Op* runs = b.ceil_div(count, kRuns[level]);
-      in_parallel(b, {runs}, Lanes::DoNotPay, [&](const Ops& run) {
-        b.when(level == 0 ? b.both(continues, b.eq(run[0], start[0])) : b.boolean(false), [&] {
+      share_out(runs, [&](Op* run) {
+        b.when(level == 0 ? b.both(continues, b.eq(run, start[0])) : b.boolean(false), [&] {
           walker_.store(own, start, walker_.combine(walker_.load(carry_, start), walker_.load(own, start)));
         });
-        Op* first = b.mul(run[0], kRuns[level]);
+        Op* first = b.mul(run, kRuns[level]);
         const Ops total = walker_.walk(own, own, b.min(b.index(kRuns[level]), b.sub(count, first)),
-                                       [&](Op* k) { return Ops{b.add(b.add(first, run[0]), k)}; });
-        level + 1 < kRuns.size() ? walker_.store(levels_[level + 1], place(level + 1, run[0]), total)
+                                       [&](Op* k) { return Ops{b.add(b.add(first, run), k)}; });
+        level + 1 < kRuns.size() ? walker_.store(levels_[level + 1], place(level + 1, run), total)
                                  : walker_.store(carry_, start, total);
       });
       count = runs;
@@ -53,6 +53,13 @@ class Tile {
 
  private:
   static constexpr std::array<int64_t, 3> kRuns = {8, 16, 16};
+
+  void share_out(Op* runs, const std::function<void(Op*)>& walk_run) const {
+    walk_run(b.begin(Kind::For, {}, {runs}, {.flags = ir::kForTeam, .count = 1, .mode = ir::Mode::Parallel})
+                 ->body()
+                 .args[0]);
+    b.end();
+  }
 
   // Returns the number of records in the tile. Where rows are long, identities fill it up, so that all its loops have
   // constant extents and unroll.

@@ -1,6 +1,7 @@
 // The IR: structured SSA in an arena. An operation is its own result. ops.def says what each one means.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <limits>
@@ -84,7 +85,7 @@ enum class Space : uint8_t {
   Shared,   // A constant number of elements that a group of device threads shares.
 };
 
-enum Flag : uint16_t {
+enum Flag : int32_t {
   kAtomic = 1,        // Update: other iterations may update the same element.
   kWraps = 2,         // Subscript.
   kByteStrides = 4,   // Param: strides and offsets count bytes, since they are not whole elements.
@@ -99,6 +100,8 @@ enum Flag : uint16_t {
   kStreamed = 1024,     // From inline_rows. For: a loop over the batch or the rows. Contract: the last product. Both
                         // products then have their left operand's place as their `axis`.
   kOneThread = 2048,    // Update, with kAtomic: the iterations that share an element all run on one thread.
+
+  kForTeam = 1 << 16,  // For: on a device, it is one of the steps that a team shares out between barriers.
 
   // What the user's schedule has settled, and automatic choices must respect.
   kScheduled = 1 << 12,  // For, Tile: its nest keeps its shape. Alloc: it keeps its memory and layout.
@@ -306,6 +309,25 @@ bool any_op(const Block& block, Predicate&& holds) {
   }
   return false;
 }
+
+// The same two for a statement: an operation, and all that is under it.
+template <class Visit>
+void walk(Op* statement, Visit&& visit) {
+  visit(statement);
+  for (const Block* region : statement->regions) walk(*region, visit);
+}
+
+template <class Statement, class Predicate>
+bool any_op(Statement* statement, Predicate&& holds) {
+  return holds(statement) ||
+         std::ranges::any_of(statement->regions, [&](const Block* region) { return any_op(*region, holds); });
+}
+
+// Whether a block or a statement holds an operation with one of the traits.
+bool any_has(const auto& code, int traits) {
+  return any_op(code, [&](const Op* op) { return op->has(traits); });
+}
+bool can_fail(const auto& code) { return any_has(code, kFails); }
 
 // Whether `op` is defined in `block` or under it.
 bool inside(const Op* op, const Block& block);

@@ -130,7 +130,7 @@ class LoopArranger {
     };
     if (is_parallel(nest[0]->attrs.mode) || is_parallel(nest[1]->attrs.mode) ||
         any_op(nest[0]->body(), carries_variable) || !nest[1]->operands[0]->invariant() || !reached_by_host(nest[0]) ||
-        any_op(nest[0]->body(), [](const Op* op) { return op->has(kFails | kEffect); })) {
+        any_has(nest[0]->body(), kFails | kEffect)) {
       return std::nullopt;
     }
     remark(*function_.context, Verdict::Rearranged, nest[1],

@@ -247,9 +247,7 @@ int ContractionNest::epilogue_cost() const {
   return cost;
 }
 
-bool ContractionNest::can_fail() const {
-  return any_op(nest_.loops[0]->body(), [](const Op* op) { return op->has(kFails); });
-}
+bool ContractionNest::can_fail() const { return ir::can_fail(nest_.loops[0]->body()); }
 
 std::optional<ContractionNest::Plain> ContractionNest::plain(const Ops& batch_index, bool left) const {
   const Side side = left ? Side::Left : Side::Right;

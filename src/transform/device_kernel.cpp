@@ -27,19 +27,6 @@ constexpr int64_t kLongestUnrolled = 48;    // A longer step has enough loads of
 constexpr int64_t kLongestPiece = 1 << 16;  // A higher bound says little of an extent.
 constexpr int64_t kMostGroups = (int64_t{1} << 31) - 1;
 
-template <class Visit>
-void walk_statement(Op* statement, Visit&& visit) {
-  visit(statement);
-  for (const Block* region : statement->regions) walk(*region, visit);
-}
-
-template <class Predicate>
-bool any_in_statement(Op* statement, Predicate&& holds) {
-  bool found = false;
-  walk_statement(statement, [&](Op* op) { found |= holds(op); });
-  return found;
-}
-
 bool is_shared_out(Op* op) {
   if (!is_parallel_loop(op)) return false;
   // Each element of a tile gets a thread even if its own loops read better across threads: a reduction over the whole
@@ -69,7 +56,7 @@ bool can_interleave_teams(const Nest& nest) {
   const auto is_irregular = [](const Op* op) {
     return op->has(kFails) || op->is(Kind::Alloc) || op->is(Kind::Atomic) || op->flag(kScheduled);
   };
-  return !any_in_statement(nest.loops[0], is_irregular) && std::ranges::all_of(nest.body().ops, [&](Op* op) {
+  return !any_op(nest.loops[0], is_irregular) && std::ranges::all_of(nest.body().ops, [&](Op* op) {
     return op->regions.empty() || (is_shared_out(op) && !any_op(op->body(), writes_memory));
   });
 }
@@ -79,7 +66,7 @@ void DeviceKernel::survey(const Ops& statements, bool repeated) {
     if (is_shared_out(op) || is_memory_access(op)) statements_.push_back({op, repeated});
     if (is_shared_out(op)) {
       shared_loops_.push_back(op);
-      diverges_ |= any_in_statement(op, [](const Op* inner) { return inner->has(kFails); });
+      diverges_ |= can_fail(op);
       continue;
     }
     if (op->is(Kind::Alloc)) team_arrays_.push_back(op);
@@ -129,7 +116,7 @@ void DeviceKernel::find_register_rows() {
   for (Op* array : team_arrays_) {
     const auto stays_with_owner = [&](const Statement& statement) {
       Op* loop = statement.op;
-      return !any_in_statement(loop, [&](const Op* op) {
+      return !any_op(loop, [&](const Op* op) {
         if (!is_memory_access(op) || array_of(op) != array) return false;
         return op == loop || offset_of(op) != loop->body().args[0] || Nest(loop).loops.size() > 1 ||
                !known_equal(old_, loop->operands[0], array->operands[0]);
@@ -145,10 +132,10 @@ void DeviceKernel::find_register_rows() {
 
 void DeviceKernel::find_shared_arrays() {
   for (const Statement& writer : statements_) {
-    walk_statement(writer.op, [&](const Op* write) {
+    walk(writer.op, [&](const Op* write) {
       if (!is_memory_access(write) || !write->has(kWrites) || register_rows_.contains(array_of(write))) return;
       const auto also_touches = [&](const Statement& other) {
-        return other.op != writer.op && any_in_statement(other.op, [&](const Op* op) {
+        return other.op != writer.op && any_op(other.op, [&](const Op* op) {
                  return is_memory_access(op) && may_alias(array_of(op), array_of(write));
                });
       };
@@ -236,7 +223,7 @@ void DeviceKernel::plan_team(const Ops& statements) {
                                                 : std::clamp<int64_t>(4 * static_cast<int64_t>(width_),
                                                                       kRowElementsPerThread / 2, kRowElementsPerThread);
   // Few threads work in a short loop between barriers, so small teams leave fewer idle.
-  const auto is_short = [](const Op* loop) { return loop->attrs.count == 1 && is_small(loop->operands[0]); };
+  const auto is_short = [](const Op* loop) { return loop->flag(kForTeam) && is_small(loop->operands[0]); };
   if (!by_schedule && width_ == 1 && std::ranges::any_of(shared_loops_, is_short)) per_thread = 16;
   if (!by_schedule) {
     const int64_t limit = register_rows_.empty() ? 8 * per_thread : kRowElementsPerThread;
@@ -403,7 +390,7 @@ void DeviceKernel::synchronise_for(Op* statement) {
     return is_memory_access(op) &&
            std::ranges::any_of(communicated_, [&](const Op* array) { return may_alias(array, array_of(op)); });
   };
-  if (any_in_statement(statement, communicates)) b.make(Kind::Barrier, {}, {});
+  if (any_op(statement, communicates)) b.make(Kind::Barrier, {}, {});
 }
 
 // Sizes are classed by whole granules of steps, so that narrow vectors do not multiply the variants.
@@ -492,12 +479,12 @@ void DeviceKernel::share_out(Op* loop) {
     // A ragged end is taken apart too, or every step would test for it.
     if (!anchor && !is_multiple(b, rewriter_.map(loop->operands[0]), width_)) anchor.emplace();
   }
-  const bool can_fail = any_op(loop->body(), [](const Op* op) { return op->has(kFails); });
-  if (can_fail) b.begin(Kind::Attempt, value_type(DType::Bool), {});
+  const bool checks = can_fail(loop);
+  if (checks) b.begin(Kind::Attempt, value_type(DType::Bool), {});
   per_thread_ = true;
   b.when(active_, [&] { anchor ? share_aligned(loop, *anchor) : share_pieces(nest); });
   per_thread_ = false;
-  if (can_fail) {
+  if (checks) {
     // The team must leave together, or the rest would wait at a barrier. The first failure is the one reported.
     Op* all_passed = reduce_across_team(b, target_, Kind::Min, b.cast(b.end(), DType::I32), member_, team_);
     b.make(Kind::Check, {}, {b.cast(all_passed, DType::Bool)},

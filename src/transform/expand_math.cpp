@@ -1,5 +1,6 @@
 #include "ir/rewriter.h"
 #include "transform/expand/expansions.h"
+#include "transform/loops.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {
@@ -63,13 +64,6 @@ class MathExpander final : public Rewriter {
 };
 
 }  // namespace
-
-bool is_in_launch(const Op* op) {
-  for (const Block* block = op->parent; block->owner != nullptr; block = block->outer) {
-    if (block->owner->is(Kind::Launch)) return true;
-  }
-  return false;
-}
 
 Function expand_math(const Function& function, const Target& target) { return MathExpander(function, target).run(); }
 

@@ -26,7 +26,7 @@ class Sources {
 
   bool find() {
     return std::ranges::all_of(chain_.statements, [&](const RowChain::Statement& statement) {
-      if (last || any_op(statement.root()->body(), [](const Op* op) { return op->has(kFails); })) return false;
+      if (last || can_fail(statement.root()->body())) return false;
       const std::optional<ProductLoops> product = statement.product();
       if (product && product->contract != first_) last = product;
       const auto reads_chain = [&](const Op* op) { return is_access(op) && chain_.axes.contains(array_of(op)); };

@@ -110,6 +110,13 @@ bool in_loop(const Op* op) {
   return false;
 }
 
+bool is_in_launch(const Op* op) {
+  for (const Block* block = op->parent; block->owner != nullptr; block = block->outer) {
+    if (block->owner->is(Kind::Launch)) return true;
+  }
+  return false;
+}
+
 bool reached_by_host(const Op* op) {
   for (const Block* block = op->parent; block->owner; block = block->outer) {
     if (is_parallel_loop(block->owner) || block->owner->is(Kind::Launch)) return false;
@@ -126,6 +133,11 @@ std::vector<Accumulator> accumulators_of(const Op* loop) {
     }
   });
   return found;
+}
+
+bool is_plain_array_loop(const Op* op) {
+  return op->is(Kind::For) && op->attrs.mode == Mode::Array && !op->flag(kScheduled) && accumulators_of(op).empty() &&
+         !any_op(op->body(), [](const Op* inner) { return inner->has(kEffect | kFails) || inner->flag(kAtomic); });
 }
 
 Nest::Nest(Op* outermost) : loops{outermost} {

@@ -32,6 +32,9 @@ inline bool holds_mapped(const ir::Op* loop, int flags) {
 // Whether a loop, tile loop or thread region encloses the operation.
 bool in_loop(const ir::Op* op);
 
+// Whether a device computes or owns this, rather than the host.
+bool is_in_launch(const ir::Op* op);
+
 // Whether no parallel loop encloses it.
 bool reached_by_host(const ir::Op* op);
 
@@ -41,6 +44,10 @@ struct Accumulator {
   ir::Kind combiner;
 };
 std::vector<Accumulator> accumulators_of(const ir::Op* loop);
+
+// An unscheduled loop of a whole-array statement that reduces into nothing outside it, and has no check, effect or
+// atomic.
+bool is_plain_array_loop(const ir::Op* op);
 
 // Parallel loops, outermost first, with only light operations between one and the next.
 struct Nest {

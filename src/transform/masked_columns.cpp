@@ -58,7 +58,7 @@ class Trimmer {
     bool gains = false;
     for (size_t n = sweeps_.size(); n-- > 0;) {
       const Sweep& sweep = sweeps_[n];
-      const bool safe = !any_op(sweep.body(), [](const Op* op) { return op->has(kFails); });
+      const bool safe = !can_fail(sweep.body());
       const bool trims = safe && (sweep.op->is(Kind::For) ? can_trim_loop(sweep) : can_trim_depth(sweep));
       const std::unordered_set<const Op*> needed = trims ? std::unordered_set<const Op*>{} : needed_outside(sweep);
       const bool splits =
@@ -158,8 +158,7 @@ class Trimmer {
   }
 
   bool can_trim_depth(const Sweep& sweep) {
-    const bool can = may_test_ && !is_complex(sweep.op->dtype()) &&
-                     !any_op(sweep.statement->root()->body(), [](const Op* op) { return op->has(kFails); }) &&
+    const bool can = may_test_ && !is_complex(sweep.op->dtype()) && !can_fail(sweep.statement->root()->body()) &&
                      is_even(sweep, sweep.product->left);
     mask_.has_sums |= can;
     return can;

@@ -48,14 +48,10 @@ struct Member {
 };
 
 bool can_share_loops(const Op* op) {
-  if (!op->is(Kind::For) || op->attrs.mode != Mode::Array || op->flag(kScheduled) || !accumulators_of(op).empty())
-    return false;
-  return !any_op(op->body(), [&](const Op* inner) {
-    const bool outer_variable =
-        is_access(inner) && array_of(inner)->is(Kind::Var) && !inside(array_of(inner), op->body());
-    return inner->has(kEffect | kFails) || inner->is(Kind::Contract) || inner->flag(kAtomic) ||
-           (outer_variable && inner->has(kWrites));
-  });
+  return is_plain_array_loop(op) && !any_op(op->body(), [&](const Op* inner) {
+           return inner->is(Kind::Contract) ||
+                  (inner->has(kWrites) && array_of(inner)->is(Kind::Var) && !inside(array_of(inner), op->body()));
+         });
 }
 
 class NestMerger : public Rewriter {

@@ -16,12 +16,10 @@ namespace {
 
 constexpr int kFurthestStatement = 12;
 
-// One loop over a long axis of whole arrays, whose iterations touch nothing but memory and their own variables.
+// One loop over a long axis of whole arrays.
 bool is_sweep(Op* op) {
-  if (!op->is(Kind::For) || op->attrs.mode != Mode::Array || op->flag(kScheduled) || !op->operands[0]->invariant() ||
-      is_small(op->operands[0]) || Nest(op).loops.size() > 1 || !accumulators_of(op).empty())
-    return false;
-  return !any_op(op->body(), [](const Op* inner) { return inner->has(kEffect | kFails) || inner->flag(kAtomic); });
+  return is_plain_array_loop(op) && op->operands[0]->invariant() && !is_small(op->operands[0]) &&
+         Nest(op).loops.size() == 1;
 }
 
 // A load under `region` of element [row, column] of an array whose rows are contiguous, or null.
@@ -50,12 +48,9 @@ class Pair {
   Pair(const Function& function, std::span<Op* const> statements)
       : rows(statements.front()), columns(statements.back()), statements_(statements) {
     for (Op* statement : statements) {
-      if (statement->has(kWrites)) writes_.push_back(statement);
-      for (const Block* region : statement->regions) {
-        walk(*region, [&](Op* op) {
-          if (op->has(kWrites)) writes_.push_back(op);
-        });
-      }
+      walk(statement, [&](Op* op) {
+        if (op->has(kWrites)) writes_.push_back(op);
+      });
     }
     std::ranges::copy_if(columns->body().ops, std::back_inserter(reductions),
                          [](const Op* op) { return !op->regions.empty(); });
@@ -136,13 +131,9 @@ class SweepMerger : public Rewriter {
     if (!b.context().reorder || !is_sweep(old) || !reached_by_host(old) || has_moved(old)) return copy(old);
     const Ops& statements = old->parent->ops;
     const auto first = std::ranges::find(statements, old);
-    const auto can_fail = [](const Block* block) {
-      return any_op(*block, [](const Op* op) { return op->has(kFails); });
-    };
     int passed = 0;
     for (auto last = first + 1; last != statements.end() && passed < kFurthestStatement; ++last) {
-      if ((*last)->has(kFails) || std::ranges::any_of((*last)->regions, can_fail))
-        break;  // Later reads may be safe only once it has passed.
+      if (can_fail(*last)) break;  // Later reads may be safe only once it has passed.
       if (!(*last)->has(kPure)) ++passed;
       if (!is_sweep(*last) || has_moved(*last)) continue;
       if (const Pair pair(old_function, {first, last + 1}); pair.matrix && pays(pair)) return merge(pair);

@@ -147,8 +147,11 @@ Pass relax_half_results;
 Pass schedule_threads;
 
 // CPUs: a Lanes loop that does little but look up checked keys runs as unrolled scalar code. A hardware gather is no
-// quicker, and leaves no issue slots for the check. In every scalar loop, a key is wrapped only if it is out of range.
+// quicker, and leaves no issue slots for the check.
 Pass unroll_lookups;
+
+// CPUs: in scalar loops, a key is wrapped only if it is out of range as it stands.
+Pass defer_wraps;
 
 // Devices: everything that touches device memory, but for lone Loads, moves into Launches.
 Pass map_to_device;

@@ -65,6 +65,7 @@ constexpr Step kSteps[] = {
     {"prefetch_rows", prefetch_rows, For::Cpus},
     {"schedule_threads", schedule_threads, For::Cpus},
     {"unroll_lookups", unroll_lookups, For::Cpus},
+    {"defer_wraps", defer_wraps, For::Cpus},
     {"map_to_device", map_to_device, For::Devices},
     {"sink_device_reads", sink_device_reads, For::Devices},
     {"alternate_directions", alternate_directions, For::Devices},

@@ -19,9 +19,8 @@ constexpr int64_t kScatteredAhead = 16;  // Rows, which are too short for one to
 // The passes that take most of a row's time: those with maths functions, if any has.
 Ops busy_passes(const Ops& passes) {
   Ops busy;
-  std::ranges::copy_if(passes, std::back_inserter(busy), [](const Op* pass) {
-    return any_op(pass->body(), [](const Op* op) { return op->has(kCallsLibrary); });
-  });
+  std::ranges::copy_if(passes, std::back_inserter(busy),
+                       [](const Op* pass) { return any_has(pass->body(), kCallsLibrary); });
   return busy.empty() ? passes : busy;
 }
 

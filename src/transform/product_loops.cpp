@@ -219,8 +219,7 @@ std::optional<ProductLoops> find_written_product(Rewriter& rewriter, Op* loop) {
   if (!is_parallel_loop(loop)) return std::nullopt;
   const Nest nest(loop);
   Op* reduction = nest.loops.size() < 2 ? nullptr : lone_reduction(nest);
-  if (!reduction || is_scheduled(loop) || any_op(reduction->body(), [](const Op* op) { return op->has(kFails); }))
-    return std::nullopt;
+  if (!reduction || is_scheduled(loop) || can_fail(reduction->body())) return std::nullopt;
   const Axes axes{row_loop_of(nest), nest.innermost(), reduction};
   std::optional<ProductLoops> product = product_of_contract(nest);
   const Op* update = reduction->is(Kind::For) ? closing_update(reduction->body()) : nullptr;

@@ -33,12 +33,6 @@ bool conflict(const Op* access, const Op* other) {
   return (access->has(kWrites) || other->has(kWrites)) && may_alias(array_of(access), array_of(other));
 }
 
-bool holds_op_with(const Op* statement, int traits) {
-  const auto has = [&](const Op* op) { return op->has(traits); };
-  return has(statement) ||
-         std::ranges::any_of(statement->regions, [&](const Block* region) { return any_op(*region, has); });
-}
-
 // Empty unless each loop's index is a subscript.
 std::vector<size_t> axes_of(const Op* access, const Ops& loops) {
   const std::span<Op* const> subscripts = subscripts_of(access);
@@ -112,7 +106,7 @@ RowChainFinder::RowChainFinder(const Function& function) : function_(function) {
 }
 
 bool RowChainFinder::extend(RowChain& chain, Op* statement, size_t rank) const {
-  if (!is_parallel_loop(statement) || holds_op_with(statement, kEffect)) return false;
+  if (!is_parallel_loop(statement) || any_has(statement, kEffect)) return false;
   Ops loops = Nest(statement).loops;
   if (loops.size() < rank) return false;
   loops.resize(rank);
@@ -123,8 +117,8 @@ bool RowChainFinder::extend(RowChain& chain, Op* statement, size_t rank) const {
       return false;
   }
   // An earlier statement's error must come before a later one's.
-  const auto can_fail = [](const RowChain::Statement& other) { return holds_op_with(other.root(), kFails); };
-  if (holds_op_with(statement, kFails) && std::ranges::any_of(chain.statements, can_fail)) return false;
+  const auto checks = [](const RowChain::Statement& other) { return can_fail(other.root()); };
+  if (can_fail(statement) && std::ranges::any_of(chain.statements, checks)) return false;
   RowChain longer{.statements = chain.statements};
   longer.statements.push_back({loops});
   if (!align(longer)) return false;
@@ -158,7 +152,7 @@ std::optional<RowChain> RowChainFinder::chain_from(std::span<Op* const> statemen
     const Ops own = outer_accesses(next);
     const Ops earlier = own.empty() ? Ops{} : outer_accesses(longest);
     if (std::ranges::find_first_of(own, earlier, conflict) == own.end()) {
-      if (holds_op_with(next, kEffect | kFails)) break;
+      if (any_has(next, kEffect | kFails)) break;
     } else if (prefixes.size() < kMostStatements && extend(longest, next, moving - 1)) {
       prefixes.push_back(longest);
     } else {

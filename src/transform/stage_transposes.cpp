@@ -133,8 +133,8 @@ class TransposeStager : public Rewriter {
       staged_.clear();
     };
     if (target_.is_device()) {
-      // A ragged tile was moved back over its neighbour, so loads need no
-      // branch, and all of a thread's are in flight together. Those that run along the rows wait in its registers.
+      // A ragged tile was moved back over its neighbour, so loads need no branch, and all of a thread's are in flight
+      // together. Those that run along the rows wait in its registers.
       const Ops others = early_loads(nest, loads);
       Ops held;
       for (const Op* load : others) held.push_back(b.alloc(load->dtype(), {b.index(side_ * side_)}));

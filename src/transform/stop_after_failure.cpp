@@ -7,9 +7,7 @@ using namespace ir;
 
 namespace {
 
-bool can_fail(const Op* op) {
-  return op->is(Kind::Launch) && any_op(op->body(), [](const Op* inner) { return inner->has(kFails); });
-}
+bool is_checked_launch(const Op* op) { return op->is(Kind::Launch) && can_fail(op); }
 
 class FailureStopper : public Rewriter {
  public:
@@ -17,10 +15,9 @@ class FailureStopper : public Rewriter {
 
  private:
   Op* rewrite(Op* old) override {
-    for (const Block* region : is_loop(old) ? old->regions : std::vector<Block*>{})
-      may_have_failed_ |= any_op(*region, can_fail);
+    may_have_failed_ |= is_loop(old) && any_op(old, is_checked_launch);
     Op* value = old->is(Kind::Launch) && may_have_failed_ ? launch_unless_failed(old) : copy(old);
-    may_have_failed_ |= can_fail(old);
+    may_have_failed_ |= is_checked_launch(old);
     return value;
   }
 

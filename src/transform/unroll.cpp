@@ -48,13 +48,6 @@ bool is_axis_of_a_launch(const Op* loop) {
          (std::ranges::count_if(loop->parent->ops, is_loop) == 1 && is_axis_of_a_launch(loop->parent->owner));
 }
 
-// Whether its iterations each walk a run of a large local array. Unrolled, every thread of a team would walk them all.
-bool is_for_a_team(const Op* loop) {
-  return loop->attrs.mode == Mode::Parallel && loop->attrs.count == 1 && any_op(loop->body(), [](const Op* op) {
-           return is_memory_access(op) && in_loop(array_of(op)) && array_of(op)->operands[0]->range.high > kSmallExtent;
-         });
-}
-
 bool worth_unrolling(const Op* loop, int64_t extent) {
   if (mapping_of(loop) != 0) return false;
   if (extent > kSmallExtent || extent * unrolled_size(loop->body()) > kMostUnrolledOps) return false;
@@ -120,7 +113,7 @@ class Unroller : public Rewriter {
     const std::optional<int64_t> extent = old->is(Kind::For) ? constant_of(map(old->operands[0])) : std::nullopt;
     if (!extent || !(worth_unrolling(old, *extent) || (*extent > kSmallExtent && walks_small_matrix(old, *extent))))
       return copy(old);
-    if (target_.is_device() && is_for_a_team(old)) return copy(old);
+    if (old->flag(kForTeam)) return copy(old);  // Unrolled, every thread would do all of it.
     // Neighbouring threads, or masked lanes, should take the columns of a long reduction.
     const auto is_long_loop = [](const Op* op) { return is_loop(op) && !is_short(op); };
     if (*extent >= kShortestRow && any_op(old->body(), is_long_loop) &&

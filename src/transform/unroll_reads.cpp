@@ -2,7 +2,7 @@
 
 #include "ir/choices.h"
 #include "ir/rewriter.h"
-#include "transform/expand/expansions.h"
+#include "transform/loops.h"
 #include "transform/passes.h"
 
 namespace tilery::transform {

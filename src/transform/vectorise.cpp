@@ -118,8 +118,7 @@ class Vectoriser : public Rewriter {
     const model::Size modelled = interleaving(loop);
     const int64_t most = std::min<int64_t>(8, loop.op->operands[0]->range.high / loop.op->attrs.count);
     // It moves the start of the tail, where a library may be called for one element at a time.
-    const bool rounds =
-        !accumulators_.empty() || any_op(loop.op->body(), [](const Op* op) { return op->has(kCallsLibrary); });
+    const bool rounds = !accumulators_.empty() || any_has(loop.op->body(), kCallsLibrary);
     return static_cast<int>(choose(b, loop.op, "vectors_per_step", modelled.value, doublings(1, most), modelled.reason,
                                    rounds ? Rounding::MayDiffer : Rounding::Same));
   }

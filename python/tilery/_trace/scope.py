@@ -3,7 +3,6 @@
 import ast
 import builtins
 import contextlib
-import difflib
 import functools
 import weakref
 from collections.abc import Callable, Iterable
@@ -58,6 +57,8 @@ def _attributes(instance: Any) -> dict[str, Any]:
 
 def suggestion(name: str, known: list[str]) -> str:
     """Empty if no known name is close to a misspelt one."""
+    import difflib  # Only errors need it, and it would slow every start.
+
     close = difflib.get_close_matches(name, known, cutoff=0.75)
     return f"did you mean {' or '.join(map(repr, close))}?" if close else ""
 

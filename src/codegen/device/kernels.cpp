@@ -54,7 +54,7 @@ class KernelEmitter final : public Emitter<Lanes> {
       parameters.push_back(out_.spell("view", {name}));
       views_[view] = format("(u64)&{}", name);
     }
-    if (can_fail(launch_)) {
+    if (ir::can_fail(&launch_)) {
       // The record starts its buffer.
       parameters.push_back(format("{}i64* failure", out_.dialect().global));
       parameters.emplace_back(out_.dialect().addresses_are_buffers ? "i64 unused_offset" : "i64* on_host");

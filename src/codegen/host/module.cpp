@@ -409,8 +409,7 @@ class HostEmitter final : public Emitter<Value*> {
   }
 
   static bool only_raises(const ir::Block& block) {
-    return ir::any_op(block, [](const Op* op) { return op->has(ir::kFails); }) &&
-           !ir::any_op(block, [](const Op* op) { return op->has(ir::kReads | ir::kWrites | ir::kEffect); });
+    return ir::can_fail(block) && !ir::any_has(block, ir::kReads | ir::kWrites | ir::kEffect);
   }
 
   void emit_check(const Op& op) {

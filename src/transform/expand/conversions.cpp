@@ -1,5 +1,6 @@
 // Casts that processors lack, or disagree on.
 #include "transform/expand/expansions.h"
+#include "transform/loops.h"
 
 namespace tilery::transform {
 namespace {
