@@ -19,7 +19,7 @@ class Varying {
 
  private:
   bool varies(const ir::Op* op) const;
-  bool diverges_within(const ir::Op* op, const ir::Block& scope) const;
+  bool diverges(const ir::Op* write, const ir::Op* sole_reader) const;
 
   const ir::Op* loop_;
   std::unordered_set<const ir::Op*> varying_;

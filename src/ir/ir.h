@@ -74,8 +74,8 @@ enum class Mode : uint8_t {
   Independent,  // As Grid, with the user's promise for what cannot be proven.
   Parallel,     // Any order is right. An Update of a Var from outside the loop is a reduction.
   Array,        // As Parallel, along an axis of a whole-array operation.
-  Lanes,        // As Parallel, to run `count` iterations at a time.
-  Unrolled,     // As Serial, with a constant extent that the back end must unroll.
+  Lanes,     // To run `count` iterations at a time, in order. Each operation is done for all of them before the next.
+  Unrolled,  // As Serial, with a constant extent that the back end must unroll.
 };
 
 enum class Space : uint8_t {

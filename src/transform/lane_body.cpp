@@ -64,7 +64,11 @@ void LaneBody::build() {
 
 std::optional<Op*> LaneBody::rewrite(Op* old) {
   if (is_access(old)) return array_of(old)->is(Kind::Var) ? access_variable(old) : access_memory(old);
-  if (!inside(old, loop_.op->body()) || !loop_.varying(old)) return std::nullopt;
+  if (!inside(old, loop_.op->body())) return std::nullopt;
+  // It need not hold in lanes that are masked off.
+  if (old->is(Kind::Assume) && std::ranges::any_of(old->operands, std::cref(loop_.varying)))
+    return rewriter_.map(old->operands[0]);
+  if (!loop_.varying(old)) return std::nullopt;
   switch (old->kind) {
     case Kind::Var: {
       Op* variable = b.var(value_type(old->dtype(), lanes_), old->attrs.text);
@@ -78,7 +82,6 @@ std::optional<Op*> LaneBody::rewrite(Op* old) {
       mask_at_declaration_[array] = mask_;
       return array;
     }
-    case Kind::Assume: return rewriter_.map(old->operands[0]);  // It need not hold in lanes that are masked off.
     case Kind::If: branch(old); return nullptr;
     case Kind::For: divergent_for(old); return nullptr;
     case Kind::While: divergent_while(old); return nullptr;

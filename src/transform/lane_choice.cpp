@@ -16,6 +16,7 @@ namespace {
 // The choice serves every size, so it must not rest on the example call's.
 constexpr double kTypicalExtent = 256;
 constexpr double kHorizontalCost = 12;
+constexpr double kRaggedRoundCost = 3;  // Of finding the lanes that are still in a loop.
 constexpr double kTie = 1.005;
 constexpr int64_t kLongestLoneStride = 4;
 constexpr int64_t kSmallShare = 8;
@@ -47,7 +48,9 @@ double vector_cost(const Block& block, const analysis::Varying& varying, int lan
     }
     total += cost;
     const bool is_row = is_parallel_loop(op) && constant_of(op->operands[0]).value_or(kSmallArray + 1) <= kSmallArray;
-    for (const Block* region : usual_regions(op)) total += trips_of(op) * vector_cost(*region, varying, lanes, is_row);
+    for (const Block* region : usual_regions(op))
+      total += trips_of(op) *
+               (vector_cost(*region, varying, lanes, is_row) + (is_loop(op) && varying(op) ? kRaggedRoundCost : 0));
   }
   return total;
 }
@@ -109,5 +112,7 @@ int widest_element(const Op* loop) {
   while (bytes > written && work[bytes] == 0) --bytes;
   return bytes > 0 ? bytes : bytes_of(DType::Index);
 }
+
+int lanes_for(const Op* loop, const Target& target) { return std::max(2, target.vector_bytes / widest_element(loop)); }
 
 }  // namespace tilery::transform

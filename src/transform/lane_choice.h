@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "target/target.h"
 
 namespace tilery::transform {
 
@@ -16,5 +17,8 @@ bool wants_lanes(const ir::Op* loop, int lanes);
 
 // The bytes in the widest element that the loop computes on, leaving out indices and a little work in 64 bits.
 int widest_element(const ir::Op* loop);
+
+// As many as fill a register with the loop's widest elements.
+int lanes_for(const ir::Op* loop, const Target& target);
 
 }  // namespace tilery::transform

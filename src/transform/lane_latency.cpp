@@ -15,7 +15,14 @@ namespace {
 constexpr int64_t kLongChain = 128;  // Cycles.
 constexpr int64_t kIssuedPerCycle = 3;
 constexpr int64_t kShufflesPerField = 6;
-constexpr int64_t kMostOps = 800;  // A longer body spills its registers, and compiles slowly.
+constexpr int64_t kMostOps = 800;   // A longer body spills its registers, and compiles slowly.
+constexpr int64_t kSlowRound = 24;  // Cycles.
+
+int64_t cost_of(const Op* op) { return op->has(kPure) ? info(op->kind).cost : 0; }
+int64_t latency_of(const Op* op) { return cost_of(op) * (is_float(op->dtype()) ? 3 : 2); }
+
+// What later operations name as their operand, to get this one's result.
+const Op* holder_of(const Op* op) { return op->has(kWrites) && !is_memory_access(op) ? array_of(op) : op; }
 
 }  // namespace
 
@@ -33,14 +40,30 @@ bool waits_on_latency(const Op* loop) {
     if (!varying(op) || op->dtype() == DType::Index) return false;
     int64_t start = 0;
     for (const Op* operand : op->operands) start = std::max(start, ready[operand]);
-    const int64_t cost = op->has(kPure) ? info(op->kind).cost : 0;
-    ready[op->has(kWrites) && !is_memory_access(op) ? array_of(op) : op] =
-        start + cost * (is_float(op->dtype()) ? 3 : 2);
+    ready[holder_of(op)] = start + latency_of(op);
     chain = std::max(chain, start);
-    work += cost;
+    work += cost_of(op);
     return ++count > kMostOps;
   });
   return !unsuitable && accumulators_of(loop).empty() && chain >= kLongChain && chain * kIssuedPerCycle > work;
+}
+
+bool has_slow_rounds(const Op* loop) {
+  // A `while` also waits for its test, which takes a mask to a branch.
+  if (!loop->is(Kind::For)) return loop->is(Kind::While);
+  std::unordered_map<const Op*, int64_t> ready;  // Of what follows from the last round's variables.
+  const auto is_carried = [&](const Op* holder) { return holder->is(Kind::Var) && !inside(holder, loop->body()); };
+  walk(loop->body(), [&](const Op* op) {
+    if (is_carried(holder_of(op))) ready[holder_of(op)] = 0;
+  });
+  return any_op(loop->body(), [&](const Op* op) {
+    for (const Op* operand : op->operands) {
+      if (!ready.contains(operand)) continue;
+      const int64_t cycle = ready.at(operand) + latency_of(op);
+      ready[holder_of(op)] = std::max(ready[holder_of(op)], cycle);
+    }
+    return is_carried(holder_of(op)) && ready.at(holder_of(op)) >= kSlowRound;
+  });
 }
 
 }  // namespace tilery::transform

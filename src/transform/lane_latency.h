@@ -9,4 +9,7 @@ namespace tilery::transform {
 // Two vectors at a time then take little longer than one.
 bool waits_on_latency(const ir::Op* loop);
 
+// Whether each round of a sequential loop waits for the one before much longer than for one operation.
+bool has_slow_rounds(const ir::Op* loop);
+
 }  // namespace tilery::transform

@@ -56,6 +56,8 @@ Ops interleave(Builder& b, const Ops& fields) {
 }
 
 Op* fold_lanes(Builder& b, Kind combiner, Op* vector, int down_to) {
+  if (down_to == 1 && vector->type.lanes > 1 && vector->dtype() == DType::Bool && combiner == Kind::Or)
+    return b.make(Kind::Any, value_type(DType::Bool), {vector});
   while (vector->type.lanes > down_to) {
     std::vector<int> low(vector->type.lanes / 2);
     std::vector<int> high(low.size());

@@ -117,6 +117,13 @@ bool is_in_launch(const Op* op) {
   return false;
 }
 
+bool is_in_lanes(const Op* op) {
+  for (const Block* block = op->parent; block->owner; block = block->outer) {
+    if (block->owner->is(Kind::For) && block->owner->attrs.mode == Mode::Lanes) return true;
+  }
+  return false;
+}
+
 bool reached_by_host(const Op* op) {
   for (const Block* block = op->parent; block->owner; block = block->outer) {
     if (is_parallel_loop(block->owner) || block->owner->is(Kind::Launch)) return false;

@@ -35,6 +35,8 @@ bool in_loop(const ir::Op* op);
 // Whether a device computes or owns this, rather than the host.
 bool is_in_launch(const ir::Op* op);
 
+bool is_in_lanes(const ir::Op* op);
+
 // Whether no parallel loop encloses it.
 bool reached_by_host(const ir::Op* op);
 

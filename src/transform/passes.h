@@ -51,6 +51,10 @@ Pass promote_arrays;
 //   =>   for i { var m; for k { update m, x[i, k] }; for j { y[i, j] = x[i, j] - m } }
 Pass fuse;
 
+// Within parallel loops, an element of an argument that is the same in every round of a While is read before it. Back
+// ends cannot do that, since lanes leave the loop at different times.
+Pass hoist_loads;
+
 // Statements that reduce the same rows or columns, or go on to use them, share their outer loops.
 //   for j { s[j] = sum(x[:, j]) }; for j { m[j] = max(x[:, j]) }   =>   for j { s[j] = ...; m[j] = ... }
 Pass merge_nests;
@@ -83,6 +87,10 @@ Pass tile_stencils;
 // Loops that accumulate at computed places, such as histograms. A long one over small arrays gives each CPU thread, or
 // each group of a device, its own copies. On a device, a Serial one becomes Parallel, with atomics.
 Pass share_accumulations;
+
+// What each iteration stores for the next stays in a variable, so that the chain does not go through memory.
+//   for j { v[j + 1] = f(v[j]) }   =>   last = v[0]; for j { last = f(last); v[j + 1] = last }
+Pass forward_stores;
 
 // To the flat stage: subscripts become offsets, and a Subscript becomes a Check. An array declared in a loop is padded
 // to a size that does not depend on the loop.
@@ -146,12 +154,25 @@ Pass relax_half_results;
 // CPUs: outermost parallel loops become Tasks, one parallel loop on each path gets Lanes, and the rest are Serial.
 Pass schedule_threads;
 
+// CPUs: a Serial loop that only reads ahead of what it writes gets Lanes.
+//   for j { v[j] = v[j] + v[j + 1] }
+Pass give_lanes_in_order;
+
+// CPUs: a sequential loop that changes something only under a condition, as a search or a running best does, tests that
+// on vectors, and passes over the stretches where it never holds.
+Pass skip_quiet_rounds;
+
 // CPUs: a Lanes loop that does little but look up checked keys runs as unrolled scalar code. A hardware gather is no
 // quicker, and leaves no issue slots for the check.
 Pass unroll_lookups;
 
 // CPUs: in scalar loops, a key is wrapped only if it is out of range as it stands.
 Pass defer_wraps;
+
+// Devices: a number that the host would fetch in each round of a loop, only to hand it to later kernels, lives in the
+// device's memory.
+//   for t { launch { s[0] = ... }; launch { ... v ... }; v = s[0] }   =>   the same with c[0] for v
+Pass carry_on_device;
 
 // Devices: everything that touches device memory, but for lone Loads, moves into Launches.
 Pass map_to_device;

@@ -32,6 +32,7 @@ constexpr Step kSteps[] = {
     {"choose_tiles", choose_tiles},
     {"promote_arrays", promote_arrays},  // An accumulator of whole tiles is now overwritten in straight-line code.
     {"fuse", fuse},
+    {"hoist_loads", hoist_loads},
     {"merge_nests", merge_nests},
     {"merge_sweeps", merge_sweeps},
     {"narrow_temporaries", narrow_temporaries},
@@ -41,6 +42,7 @@ constexpr Step kSteps[] = {
     {"tile_stencils", tile_stencils},
     {"share_accumulations", share_accumulations},  // np.add.at is now a loop like any other.
 
+    {"forward_stores", forward_stores},
     {"exchange_buffers", exchange_buffers},
     {"grow_arrays", grow_arrays},
     {"pad_rows", pad_rows, For::Cpus},
@@ -64,8 +66,11 @@ constexpr Step kSteps[] = {
 
     {"prefetch_rows", prefetch_rows, For::Cpus},
     {"schedule_threads", schedule_threads, For::Cpus},
+    {"give_lanes_in_order", give_lanes_in_order, For::Cpus},
+    {"skip_quiet_rounds", skip_quiet_rounds, For::Cpus},
     {"unroll_lookups", unroll_lookups, For::Cpus},
     {"defer_wraps", defer_wraps, For::Cpus},
+    {"carry_on_device", carry_on_device, For::Devices},
     {"map_to_device", map_to_device, For::Devices},
     {"sink_device_reads", sink_device_reads, For::Devices},
     {"alternate_directions", alternate_directions, For::Devices},

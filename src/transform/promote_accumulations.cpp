@@ -37,9 +37,9 @@ class AccumulationPromoter : public Rewriter {
       if (kept->happened) b.update(Kind::Or, kept->happened, b.boolean(true));
       return nullptr;
     }
-    if (!old->is(Kind::For) && !old->is(Kind::Tile)) return copy(old);
+    if (!is_loop(old) && !old->is(Kind::Tile)) return copy(old);
     const size_t outer = kept_.size();
-    walk(old->body(), [&](Op* op) {
+    walk(old, [&](Op* op) {
       if (op->is(Kind::Update) && !keeper_of(op) && can_keep(op, old)) keep(op, old);
     });
     copy(old);
@@ -66,12 +66,12 @@ class AccumulationPromoter : public Rewriter {
     // Nothing may come between loops that a schedule maps together.
     if (mapping_of(loop) != 0 && loop->parent->owner && mapping_of(loop->parent->owner) == mapping_of(loop))
       return false;
-    const auto in_loop_body = [&](const Op* op) { return inside(op, loop->body()); };
+    const auto in_loop_body = [&](const Op* op) { return op->parent->depth > loop->parent->depth; };
     if (array->is(Kind::Var) || is_half(array->dtype()) || (is_float(array->dtype()) && !b.context().reorder) ||
         in_loop_body(array) || std::ranges::any_of(subscripts_of(update), in_loop_body)) {
       return false;
     }
-    return !any_op(loop->body(), [&](const Op* other) {
+    return !any_op(loop, [&](const Op* other) {
       return is_access(other) && may_alias(array, array_of(other)) && !is_same_accumulation(update, other) &&
              conflicts_.may_meet(update, other, *loop->parent);
     });
@@ -82,17 +82,18 @@ class AccumulationPromoter : public Rewriter {
     const DType dtype = array_of(update)->dtype();
     Kept kept{update, b.var(value_type(dtype), array_of(update)->attrs.text), nullptr, b.boolean(true)};
     b.store(kept.sum, b.constant(identity(update->attrs.combiner, dtype)));
-    bool regular = !any_op(
-        loop->body(), [&](const Op* op) { return op->parent != update->parent && is_same_accumulation(update, op); });
+    bool regular =
+        !any_op(loop, [&](const Op* op) { return op->parent != update->parent && is_same_accumulation(update, op); });
     for (const Block* block = update->parent; regular && block != loop->parent; block = block->outer) {
       const Op* around = block->owner;
-      regular = (around->is(Kind::For) || around->is(Kind::Tile)) && !inside(around->operands[0], loop->body());
+      regular = (around->is(Kind::For) || around->is(Kind::Tile)) &&
+                around->operands[0]->parent->depth <= loop->parent->depth;
       if (regular) kept.runs = b.both(kept.runs, b.lt(b.index(0), map(around->operands[0])));
     }
     if (!regular) kept.happened = b.var_holding(b.boolean(false));
     if (regular && holds(b, kept.runs)) kept.runs = b.boolean(true);
     const auto is_atomic = [&](const Op* op) { return is_same_accumulation(update, op) && op->flag(kAtomic); };
-    if (any_op(loop->body(), is_atomic)) kept.flags = kAtomic;
+    if (any_op(loop, is_atomic)) kept.flags = kAtomic;
     kept_.push_back(kept);
   }
 

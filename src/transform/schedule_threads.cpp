@@ -38,14 +38,12 @@ class ThreadScheduler : public Rewriter {
     return loop;
   }
 
-  int lanes_for(const Op* loop) const { return std::max(2, target_.vector_bytes / widest_element(loop)); }
-
   const char* obstacle_to_lanes(const Op* loop) const {
     if (in_lanes_) return "the lanes run across a loop around it";
     if (loop->attrs.count == 1 && !loop->flag(kOnLanes)) return "each iteration walks a run of memory of its own";
     if (!can_vectorise(loop))
       return "it holds a large local array or vector code, which leaves lanes to the loops in it";
-    if (!wants_lanes(loop, lanes_for(loop))) return "lanes pay better across the loops in it";
+    if (!wants_lanes(loop, lanes_for(loop, target_))) return "lanes pay better across the loops in it";
     return only_atomics(loop) && !loop->flag(kOnLanes) ? "most of its work is atomic, which goes lane by lane"
                                                        : nullptr;
   }
@@ -76,7 +74,7 @@ class ThreadScheduler : public Rewriter {
       remark(b, Verdict::Scalar, loop, "{}", obstacle);
       return {.mode = Mode::Serial};
     }
-    int lanes = lanes_for(loop);
+    int lanes = lanes_for(loop, target_);
     while (lanes > 2 && loop->operands[0]->range.high <= lanes / 2) lanes /= 2;
     if (loop->flag(kOnLanes) && loop->attrs.count > 0) {
       lanes = static_cast<int>(loop->attrs.count);
@@ -93,7 +91,7 @@ class ThreadScheduler : public Rewriter {
 
   // Atomics go lane by lane, so vectors pay only if there is other work.
   bool only_atomics(const Op* loop) const {
-    const int handover = lanes_for(loop) < 16 ? 8 : 0;  // Few lanes hardly repay the trip through memory.
+    const int handover = lanes_for(loop, target_) < 16 ? 8 : 0;  // Few lanes hardly repay the trip through memory.
     int64_t balance = 0;
     walk(loop->body(), [&](const Op* op) {
       balance += op->is(Kind::Atomic) || op->flag(kAtomic) ? -cost_in_turn(op) - handover : info(op->kind).cost;

@@ -8,6 +8,7 @@
 #include "target/tile_model.h"
 #include "transform/lane_body.h"
 #include "transform/lane_choice.h"
+#include "transform/lane_latency.h"
 #include "transform/lane_shuffles.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -22,7 +23,8 @@ namespace {
 constexpr int64_t kStepsPerBlock = 128;
 // Operations in a body that is worth compiling only once, with masks, rather than again for its last iterations.
 constexpr int64_t kLongBody = 400;
-constexpr int64_t kShortRound = 80;  // The cost of a body of which four vectors fit the registers.
+constexpr int64_t kShortRound = 40;  // The cost of a body of which four vectors fit the registers.
+constexpr int64_t kLongRound = 180;  // A dearer body has much work of its own to overlap.
 
 using Sums = std::unordered_map<const Op*, Op*>;  // By the old accumulator.
 
@@ -130,15 +132,18 @@ class Vectoriser : public Rewriter {
     bool has_functions = false;
     bool is_straight = true;
     bool has_rounds = false;
-    bool has_while = false;
+    bool waits = false;
     bool has_rows = false;
     walk(loop.op->body(), [&](const Op* op) {
       if (op->type.form == Form::Void || op->dtype() != DType::Index) cost += info(op->kind).cost;
       if (op->is(Kind::Update) && array_of(op)->is(Kind::Var)) ++chains;
       has_functions |= op->has(kCallsLibrary);
-      has_while |= op->is(Kind::While);
-      has_rounds |= is_loop(op) && !is_parallel_loop(op);
-      has_rows |= op->is(Kind::Alloc) || is_parallel_loop(op);
+      waits |= has_slow_rounds(op);
+      const bool branches =
+          is_loop(op) && any_op(op, [&](const Op* inner) { return inner->is(Kind::If) && loop.varying(inner); });
+      waits |= branches;
+      has_rounds |= is_loop(op);
+      has_rows |= op->is(Kind::Alloc) || (is_parallel_loop(op) && !branches);
       is_straight &= op->regions.empty() && !op->is(Kind::Alloc);
       if (is_memory_access(op) && loop.accesses.at(op).indexing >= Indexing::Interleaved) cost += 16;
     });
@@ -149,9 +154,11 @@ class Vectoriser : public Rewriter {
       overlapped.value /= std::max<int64_t>(1, loop.op->attrs.count * widest_element(loop.op) / target_.vector_bytes);
       if (overlapped.value > vectors.value) vectors = overlapped;
     }
-    // Each round of a serial loop waits for the last, and in a `while` also for its test.
-    if (cost <= kShortRound && has_rounds && !has_rows)
-      vectors = {.value = has_while ? 4 : 2, .reason = "the rounds of their inner loops overlap"};
+    // Each round of a serial loop waits for the last. A long wait, or a branch on a mask, costs more than
+    // spilling registers does.
+    const int64_t four_fit = waits ? kLongRound : kShortRound;
+    if (cost <= 2 * four_fit && has_rounds && !has_rows)
+      vectors = {.value = cost <= four_fit ? 4 : 2, .reason = "the rounds of their inner loops overlap"};
     // With more, unaligned loads can halve the rate of the streaming stores behind them.
     if (loop.op->flag(kStreaming) && vectors.value > 4) vectors = {.value = 4, .reason = "memory sets the pace"};
     // Four vectors share one branch on a gather's check. That pays only with AVX-512 and keys of 32 bits.

@@ -11,13 +11,6 @@ using namespace ir;
 
 namespace {
 
-bool is_in_lanes(const Op* op) {
-  for (const Block* block = op->parent; block->owner; block = block->outer) {
-    if (block->owner->is(Kind::For) && block->owner->attrs.mode == Mode::Lanes) return true;
-  }
-  return false;
-}
-
 class WrapDeferrer : public Rewriter {
  public:
   using Rewriter::Rewriter;

@@ -394,6 +394,80 @@ class Writer:
                 {k} = {rows}
                 {v} = {columns}"""
 
+    def steps(self, v, i, j, k):
+        """A time loop that carries two numbers from one round's reductions to the next round's statements."""
+        a, dtype = self.array(), self.pick("int32", "int64", "float32", "float64")
+        lines = [
+            *[f"{v} = ({v} + {j}) % 7", f"{v}[::2] = ({v}[::2] * {k} + 1) % 5", f"{j}, {k} = {k}, {j}"],
+            *[f"{j} = {v}.max()", f"{k} = ({k} + {v}.sum(dtype={v}.dtype)) % 11", f"{j} += {v}.min()"],
+            *[f"{k} = {v}.flatten()[{i} % {v}.size]", f"if {v}.max() > {k}: {k} = {v}.min() + 1"],
+            *[f"if {i} % 2: {j} = {k} + 1", f"if {j} == 3: break", f"for _ in range({i}): {k} = {k} * 2 % 5"],
+            f"for _ in range({i}): {j} += {v}.flatten()[_ % {v}.size]",
+        ]
+        body = ("\n" + " " * 20).join(self.random.choices(lines, k=self.random.randint(2, 6)))
+        return f"""
+                {v} = ({a}.real > 0).astype(np.{dtype})
+                {j}, {k} = np.{dtype}(2), {v}.max()
+                for {i} in range(2 + {a}.size % 4):
+                    {body}
+                {v} = {v} + {self.pick(j, k, f"{j} * {k}")}"""
+
+    def flights(self, v, i, j, k):
+        """Each element goes through rounds of its own, which wait for each other."""
+        a = self.array(1, LARGEST_LOOPED)
+        rounds = self.pick(f"for {j} in range(2 + len({a}) % 5):", f"for {j} in range({i} % 4):")
+        term = self.pick(j, f"{a}[{i}].real > 0", f"{a}[{j} % len({a})].real > 0")
+        return f"""
+                {v} = np.zeros(len({a}), np.{self.pick("int32", "int64", "float32", "float64")})
+                for {i} in {self.pick("ty.grid", "range")}(len({a})):
+                    {k} = {v}[{i}] + {i} % 9
+                    {rounds}
+                        {k} = ({k} * {k} + 3) % 17 // 2 * 3 + {v}.dtype.type({term})
+                    {v}[{i}] = {k}"""
+
+    def searches(self, v, i, j, k):
+        """A loop whose rounds mostly change nothing, alone or for each of several elements."""
+        a, each = self.array(1, LARGEST_LOOPED), f"{i}_"
+        here = f"{a}[{i}].real"
+        tests = [
+            f"{here} > {j}",
+            f"{here} >= {j}",
+            f"{here} == {a}[{each} % len({a})].real",
+            f"{i} % 97 == 96 - {each}",
+        ]
+        tests += [f"{here} > 2 and {a}[{i} - 1].real > 2", f"{i} + 2 < len({a}) and {a}[{i} + 2].real > {j}"]
+        tests += [f"{v}[{each}] < 3 and {here} > 3", f"{a}[{k}].real < {here}"]
+        acts = [f"{j}, {k} = {here}, {i}", f"{k} = {i}", f"{v}[{each}] += 1", "break", "break", "continue", f"{k} += 1"]
+        lines = [f"if {self.pick(*tests)}: {self.pick(*acts)}" for _ in range(self.pick(1, 1, 2, 3))]
+        steps = self.pick(f"len({a})", f"len({a})", f"len({a}) - 1, -1, -1", f"{each}, len({a}), 2", f"len({a}) + n")
+        body = ("\n" + " " * 24).join(lines)
+        return f"""
+                {v} = np.zeros({self.pick(1, 2, f"min(len({a}), 19)")}, np.int64)
+                for {each} in range(len({v})):
+                    {i}, {j}, {k} = -1, {a}[{self.pick(0, each)}].real, 0
+                    for {i} in range({steps}):
+                        {body}
+                    {v}[{each}] += {self.pick(k, f"{k} + 3 * {i}", f"{k} + int({j} > 1)")}"""
+
+    def in_place(self, v, i, j, k):
+        """A loop that reads a few elements ahead of or behind those that it writes."""
+        a = self.array(self.pick(1, 1, 2), LARGEST_LOOPED)
+        row = f"{j}, " if self.names[a].ndim == 2 else ""
+
+        def near():
+            return f"{v}[{row}{i} + {self.pick(-3, -1, -1, 0, 1, 1, 2)}]"
+
+        steps = self.pick(f"3, {v}.shape[-1] - 2", f"3, {v}.shape[-1] - 2, 2", f"{v}.shape[-1] - 3, 2, -1")
+        value = self.pick(f"max({near()}, {near()})", f"({near()} + {a}[{row}{i}]) // 2", f"{near()} * ({near()} > 0)")
+        write = f"{v}[{row}{i}] {self.pick('=', '=', '+=')} {value}"
+        return f"""
+                {v} = {a}.copy()
+                for {j} in range({f"len({v})" if row else 2}):
+                    for {i} in range({steps}):
+                        {self.pick("pass", "pass", "pass", write)}
+                        {self.pick("", "", f"if {near()} != 1: ")}{write}
+                        {self.pick("pass", "pass", "pass", f"{v}[{row}{i}] = {near()}")}"""
+
     def matrices(self, v, i, j, k):
         a, side = self.array(None, LARGEST), self.pick(2, 3, 3, 4)
         if not np.isfinite(self.names[a]).all() or np.abs(self.names[a].astype(complex)).max(initial=0) > 8:
@@ -421,6 +495,8 @@ class Writer:
             lambda: self.tiles(v, *loops),
             lambda: self.elements(v, *loops),
             lambda: self.random.choice([self.rounds, self.matrices, self.cursors, self.sweeps])(v, *loops),
+            lambda: self.random.choice([self.steps, self.flights])(v, *loops),
+            lambda: self.random.choice([self.searches, self.in_place])(v, *loops),
         )
         return textwrap.dedent(text).strip()
 

@@ -15,7 +15,40 @@ bool has_many_trips(const Op* op) {
   return op->is(Kind::For) && op->operands[0]->range.high > kFewTrips;
 }
 
+// The Var that an index was loaded from, if any.
+const Op* variable_of(const Op* index) {
+  while (index->is(Kind::Assume)) index = index->operands[0];
+  return index->is(Kind::Load) && array_of(index)->is(Kind::Var) ? array_of(index) : nullptr;
+}
+
+// Whether each round of a While moves the Var by one constant.
+bool counts_rounds(const Op* var, const Op& loop) {
+  int steps = 0;
+  const bool jumps = any_op(&loop, [&](const Op* op) {
+    if (!op->has(kWrites) || array_of(op) != var) return false;
+    const Linear next = linear_form(stored_value(op));
+    return ++steps > 1 || op->parent->owner != &loop || next.constant == 0 || next.terms.size() != 1 ||
+           next.terms[0].factor != 1 || variable_of(next.terms[0].atom) != var ||
+           next.terms[0].atom->parent->owner != &loop;
+  });
+  return !jumps && steps == 1 && var->parent->depth <= loop.parent->depth;
+}
+
 }  // namespace
+
+bool ends_with_its_array(const Op& loop) {
+  const auto walks = [&](const Op* op) {
+    if (!transform::is_memory_access(op)) return false;
+    Linear offset = linear_form(transform::offset_of(op));
+    std::erase_if(offset.terms,
+                  [&](const Linear::Term& term) { return term.atom->parent->depth <= loop.parent->depth; });
+    const Op* var = offset.terms.size() == 1 ? variable_of(offset.terms[0].atom) : nullptr;
+    return var && counts_rounds(var, loop);
+  };
+  return !any_op(&loop, [&](const Op* op) {
+    return op != &loop && (transform::is_loop(op) || op->has(kEffect) || op->is(Kind::Tasks));
+  }) && std::ranges::any_of(loop.regions, [&](const Block* region) { return std::ranges::any_of(region->ops, walks); });
+}
 
 bool may_run_long(const Op& loop, bool is_outermost) {
   if (!has_many_trips(&loop)) return false;

@@ -403,9 +403,11 @@ class HostEmitter final : public Emitter<Value*> {
     b.CreateCondBr(value(op.regions[0]->yields[0]), body, after);
     b.SetInsertPoint(body);
     emit(*op.regions[1]);
-    stop_if_asked();
+    const bool ends = ends_with_its_array(op);
+    if (!ends) stop_if_asked();
     b.CreateBr(test);
     b.SetInsertPoint(after);
+    if (ends) stop_if_asked();
   }
 
   static bool only_raises(const ir::Block& block) {
