@@ -149,7 +149,7 @@ Value even_edges(Emitter& e, const Value& samples, const Value& count, const Val
   const Value edges = empty(e, {b.add(bins, 1)}, dtype);
   in_parallel(b, edges.shape(), Lanes::Pay, [&](const Ops& k) {
     e.store(edges, k,
-            b.select(b.eq(k[0], bins), high, b.add(rounded_alone(b, b.mul(b.cast(k[0], type.dtype), step)), low)));
+            b.select(b.eq(k[0], bins), high, b.add(b.rounded_alone(b.mul(b.cast(k[0], type.dtype), step)), low)));
   });
   return edges;
 }

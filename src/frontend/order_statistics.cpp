@@ -26,7 +26,7 @@ struct Between {
 
 Between locate(ir::Builder& b, Op* count, Op* q, std::string_view method) {
   Op* last = b.max(b.add(count, -1), b.index(0));
-  Op* rank = rounded_alone(b, b.mul(b.cast(last, q->dtype()), q));
+  Op* rank = b.rounded_alone(b.mul(b.cast(last, q->dtype()), q));
   if (method == "lower") rank = b.apply(Kind::Floor, {rank});
   if (method == "higher") rank = b.apply(Kind::Ceil, {rank});
   if (method == "nearest") rank = b.apply(Kind::Rint, {rank});

@@ -27,10 +27,6 @@ Op* is_positive(Emitter& e, Op* extent) {
   return e.decidable(positive) ? e.b.boolean(e.b.decide(positive)) : positive;
 }
 
-Op* rounded_alone(ir::Builder& b, Op* product) {
-  return b.apply(Kind::Lesser, {product, b.real(product->type, INFINITY)});
-}
-
 Op* count_leading(ir::Builder& b, Op* count, Op* steps, const std::function<Op*(Op*)>& test) {
   const DType counter = counter_for(count);
   Op* first = b.var_holding(b.integer(ir::value_type(counter), 0));

@@ -17,9 +17,6 @@ Op* bit_length(ir::Builder& b, Op* number);
 DType counter_for(const Op* extent);
 // Whether an extent is positive; a constant, if a guard can settle that.
 Op* is_positive(Emitter& e, Op* extent);
-// Keeps a product from fusing with a sum, where its last bit decides something.
-Op* rounded_alone(ir::Builder& b, Op* product);
-
 // How many of the positions in [0, count) pass `test`, given that those come first. It halves `steps` times, which must
 // be enough. Position 0 is tested even if there are none.
 Op* count_leading(ir::Builder& b, Op* count, Op* steps, const std::function<Op*(Op*)>& test);

@@ -47,6 +47,8 @@ class Builder {
   Op* lt(Op* a, Op* b) { return apply(Kind::Lt, {a, b}); }
   Op* le(Op* a, Op* b) { return apply(Kind::Le, {a, b}); }
   Op* is_finite(Op* x) { return lt(apply(Kind::Abs, {x}), real(x->type, INFINITY)); }
+  // Keeps a product from fusing with a sum, where its last bit decides something.
+  Op* rounded_alone(Op* product) { return apply(Kind::Lesser, {product, real(product->type, INFINITY)}); }
   Op* both(Op* a, Op* b) { return apply(Kind::And, {a, b}); }
   Op* either(Op* a, Op* b) { return apply(Kind::Or, {a, b}); }
   Op* invert(Op* a) { return apply(Kind::Not, {a}); }

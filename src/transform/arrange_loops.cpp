@@ -128,6 +128,9 @@ class LoopArranger {
     const auto carries_variable = [&](const Op* op) {
       return op->has(kWrites) && array_of(op)->is(Kind::Var) && !inside(array_of(op), nest[1]->body());
     };
+    // A CPU predicts the branches along a row far better than those of several rows in turn.
+    const auto branches = [](const Op* op) { return op->is(Kind::If); };
+    if (!target_.is_device() && any_op(nest[1]->body(), branches)) return std::nullopt;
     if (is_parallel(nest[0]->attrs.mode) || is_parallel(nest[1]->attrs.mode) ||
         any_op(nest[0]->body(), carries_variable) || !nest[1]->operands[0]->invariant() || !reached_by_host(nest[0]) ||
         any_has(nest[0]->body(), kFails | kEffect)) {

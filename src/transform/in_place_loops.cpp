@@ -6,6 +6,7 @@
 #include "analysis/varying.h"
 #include "ir/remarks.h"
 #include "transform/lane_choice.h"
+#include "transform/loop_body.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
 
@@ -15,21 +16,9 @@ using namespace ir;
 
 namespace {
 
-bool is_long_serial_loop(const Op* op) {
-  return op->is(Kind::For) && op->attrs.mode == Mode::Serial && !op->flag(kScheduled) && !is_small(op->operands[0]);
-}
-
-Ops writes_to(const Op* array, const Op* loop) {
-  Ops writes;
-  walk(loop->body(), [&](Op* op) {
-    if (op->has(kWrites) && may_alias(array_of(op), array)) writes.push_back(op);
-  });
-  return writes;
-}
-
 // The loop's one write that may touch an array, if it is a plain one of that array itself.
-const Op* only_write(const Op* array, const Op* loop) {
-  const Ops writes = writes_to(array, loop);
+const Op* only_write(const Op* array, const LoopBody& body) {
+  const Ops writes = body.writes_to(array);
   const bool is_plain = writes.size() == 1 && array_of(writes[0]) == array && !array->flag(kSelfOverlap) &&
                         is_memory_access(writes[0]) && !writes[0]->has(kEffect) && !writes[0]->flag(kAtomic);
   return is_plain ? writes[0] : nullptr;
@@ -53,16 +42,10 @@ std::optional<int64_t> lead_of(const Op* access, const Op* write, const Op* loop
   return lead;
 }
 
-// Whether every iteration gets as far as the operation.
-bool always_runs(const Op* op, const Op* loop) {
-  const Ops& ops = loop->body().ops;
-  return op->parent == &loop->body() &&
-         std::none_of(ops.begin(), std::ranges::find(ops, op), [](const Op* before) { return can_fail(before); });
-}
-
 // Whether the loop's iterations depend on each other only by reading, before its write, what a later one overwrites.
 bool only_reads_ahead(const Op* loop) {
   const analysis::Varying varying(loop);
+  const LoopBody body(loop);
   bool reads_ahead = false;
   std::unordered_set<const Op*> written;
   const bool needs_order = any_op(loop->body(), [&](const Op* op) {
@@ -71,8 +54,8 @@ bool only_reads_ahead(const Op* loop) {
     if (!is_access(op) || (is_memory_access(op) && std::abs(varying.stride(offset_of(op)).value_or(2)) > 1))
       return true;
     const Op* array = array_of(op);
-    if (writes_to(array, loop).empty()) return false;
-    const Op* write = only_write(array, loop);
+    if (body.writes_to(array).empty()) return false;
+    const Op* write = only_write(array, body);
     const int64_t lead = write ? lead_of(op, write, loop).value_or(-1) : -1;
     if (op == write) written.insert(array);
     reads_ahead |= lead > 0;
@@ -110,13 +93,14 @@ class StoreForwarder : public Rewriter {
   Op* rewrite(Op* old) override {
     if (const auto value = values_.find(old); value != values_.end()) return value->second;
     if (!is_long_serial_loop(old)) return copy(old);
+    const LoopBody body(old);
     std::vector<Recurrence> recurrences;
     for (const Op* op : old->body().ops) {
       if (!op->is(Kind::Load) || !is_memory_access(op) || array_of(op)->flag(kUnchanging) ||
           inside(array_of(op), old->body()))
         continue;
-      const Op* write = only_write(array_of(op), old);
-      if (write && write->parent == op->parent && lead_of(op, write, old) == -1 && always_runs(op, old))
+      const Op* write = only_write(array_of(op), body);
+      if (write && write->parent == op->parent && lead_of(op, write, old) == -1 && body.always_runs(op))
         recurrences.push_back({op, write, b.var(op->type)});
     }
     if (recurrences.empty()) return copy(old);

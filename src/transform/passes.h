@@ -12,10 +12,20 @@ using Pass = ir::Function(const ir::Function&, const Target&);
 // `group`, kSelfOverlap and kUnchanging.
 Pass resolve_overlap;
 
+// A Var that a Serial loop steps by a constant becomes a function of its index, and a While that only counts becomes a
+// For.
+//   for i < n { for j < m { y[k] = x[i, j]; k += 1 } }   =>   for i < n { for j < m { y[k + i * m + j] = x[i, j] } }
+Pass replace_counters;
+
 // Removes each Subscript and Check that the access maps prove, outright or by a guard, and settles the Min, Max and
 // Select of slices where the loops around them decide. Loads of the Vars that a While changes get their ranges.
 //   for i < n { j = subscript i, m; load x[j] }   =>   guard n <= m; for i < n { load x[i] }
 Pass prove_bounds;
+
+// Frees a Serial loop of the Vars that would keep it in order, if it can be freed of all. A flag, or an extreme that an
+// If keeps, becomes a reduction. A value left for the next iteration, or for after the loop, is computed there again.
+//   for i { y[i] = x[i] - last; last = x[i] }   =>   for i { y[i] = x[i] - (i > 0 ? x[i - 1] : last) }; last = x[n - 1]
+Pass loosen_variables;
 
 // Where a loop only accumulates into an element, it does so in a Var, which can be a register or a reduction.
 //   for k { y[i] += x[k] }   =>   var s; for k { s += x[k] }; y[i] += s
@@ -157,6 +167,12 @@ Pass schedule_threads;
 // CPUs: a Serial loop that only reads ahead of what it writes gets Lanes.
 //   for j { v[j] = v[j] + v[j + 1] }
 Pass give_lanes_in_order;
+
+// CPUs: library functions that feed a Serial loop's chain, or only follow from it, run on vectors before and after it,
+// a stretch at a time.
+//   for i { s = s * a + exp(x[i]); y[i] = log(s) }
+//   =>   for i { t[i] = exp(x[i]) }; for i { s = s * a + t[i]; u[i] = s }; for i { y[i] = log(u[i]) }
+Pass split_recurrences;
 
 // CPUs: a sequential loop that changes something only under a condition, as a search or a running best does, tests that
 // on vectors, and passes over the stretches where it never holds.

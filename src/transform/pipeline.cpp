@@ -22,7 +22,9 @@ struct Step {
 constexpr Step kSteps[] = {
     // Safety is settled on the program as written, for every tile size.
     {"resolve_overlap", resolve_overlap},
+    {"replace_counters", replace_counters, For::Unscheduled},
     {"prove_bounds", prove_bounds},
+    {"loosen_variables", loosen_variables, For::Unscheduled},
     {"promote_accumulations", promote_accumulations, For::Unscheduled},  // A schedule does it after its steps.
     {"resolve_races", resolve_races},
     {"apply_schedule", apply_schedule, For::Scheduled},
@@ -67,6 +69,7 @@ constexpr Step kSteps[] = {
     {"prefetch_rows", prefetch_rows, For::Cpus},
     {"schedule_threads", schedule_threads, For::Cpus},
     {"give_lanes_in_order", give_lanes_in_order, For::Cpus},
+    {"split_recurrences", split_recurrences, For::Cpus},
     {"skip_quiet_rounds", skip_quiet_rounds, For::Cpus},
     {"unroll_lookups", unroll_lookups, For::Cpus},
     {"defer_wraps", defer_wraps, For::Cpus},

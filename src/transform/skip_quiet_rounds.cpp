@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "ir/choices.h"
 #include "ir/remarks.h"
+#include "transform/expand/expansions.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
 
@@ -57,14 +59,11 @@ class Rounds {
     });
   }
 
-  // In bytes, of what a test computes with.
-  int widest_element(const Block& block) const {
-    int widest = 1;
+  void each_tested(const Block& block, const std::function<void(const Op*)>& visit) const {
     for (const Op* op : is_surely_busy(block) ? Ops{} : block.ops) {
-      if (op->type.form == Form::Value && op->dtype() != DType::Index) widest = std::max(widest, bytes_of(op->dtype()));
-      for (const Block* region : op->regions) widest = std::max(widest, widest_element(*region));
+      visit(op);
+      for (const Block* region : op->regions) each_tested(*region, visit);
     }
-    return widest;
   }
 
   Op* loop;
@@ -119,8 +118,11 @@ class QuietSkipper : public Rewriter {
 
  private:
   Op* rewrite(Op* old) override {
+    // The tests and the rounds themselves must agree to the last bit, but could be fused differently.
+    if (tested_products_.contains(old)) return b.rounded_alone(copy(old));
     if (tested_) {
-      if (old->is(Kind::Assume)) return map(old->operands[0]);  // It would hide the strides.
+      if (old->is(Kind::Assume) && inside(old, tested_->body))
+        return map(old->operands[0]);  // It would hide the strides.
       return old->is(Kind::Load) && array_of(old) == tested_->counter ? position_ : copy(old);
     }
     // The front end's own loops have a count of 1.
@@ -128,18 +130,24 @@ class QuietSkipper : public Rewriter {
         is_in_lanes(old))
       return copy(old);
     const Rounds rounds(old);
-    // A library may round a vector's elements differently.
-    if (!rounds.may_be_quiet() || (!b.context().reorder && any_has(old, kCallsLibrary)) ||
+    if (!rounds.may_be_quiet() || !rounds_alike_in_lanes(old, target_) ||
         !choose_whether(b, old, "skip_quiet_rounds", true, "most rounds may change nothing"))
       return copy(old);
     remark(b, Verdict::Rearranged, old, "vectors pass over the rounds that would change nothing");
+    rounds.each_tested(rounds.body, [&](const Op* op) {
+      if (b.context().reorder && op->is(Kind::Mul) && is_float(op->dtype())) tested_products_.insert(op);
+    });
     run_in_stretches(rounds);
     return nullptr;
   }
 
   // The last round of a quiet stretch runs all the same, for its bookkeeping.
   void run_in_stretches(const Rounds& rounds) {
-    const int64_t lanes = target_.vector_bytes / std::max(rounds.widest_element(rounds.body), 2);
+    int widest = 2;
+    rounds.each_tested(rounds.body, [&](const Op* op) {
+      if (op->type.form == Form::Value && op->dtype() != DType::Index) widest = std::max(widest, bytes_of(op->dtype()));
+    });
+    const int64_t lanes = target_.vector_bytes / widest;
     Op* tested = b.index(kVectorsInATest * lanes);
     Op* count = map(rounds.count);
     Op* counter = rounds.counter ? map(rounds.counter) : b.var_holding(b.index(0));
@@ -160,7 +168,7 @@ class QuietSkipper : public Rewriter {
       repeat_while(next_are_quiet, [&] { b.store(counter, b.add(b.load(counter), tested)); });
       Op* first = b.max(start, b.add(b.load(counter), -1));
       b.store(run, b.select(b.lt(start, first), b.add(tested, 1), b.min(b.mul(b.load(run), 2), b.index(kLongestRun))));
-      Op* length = b.assume(b.min(b.load(run), b.sub(count, first)), {1, kLongestRun});
+      Op* length = b.min(b.load(run), b.sub(count, first));
       if (rounds.counter) {
         b.store(counter, first);
         repeat_while([&] { return b.both(goes_on(), b.lt(b.load(counter), b.add(first, length))); },
@@ -212,6 +220,7 @@ class QuietSkipper : public Rewriter {
   const Target& target_;
   const Rounds* tested_ = nullptr;
   Op* position_ = nullptr;
+  std::unordered_set<const Op*> tested_products_;
 };
 
 }  // namespace

@@ -19,12 +19,6 @@ constexpr size_t kMostStages = 64;
 // By the number of coordinates: beyond these, tiles that fit a cache would be mostly overlap.
 constexpr int64_t kWidestHalo[kMostCoordinates + 1] = {0, 256, 48, 8};
 
-template <class Predicate>
-bool any_in(Op* statement, Predicate&& holds) {
-  return holds(statement) ||
-         std::ranges::any_of(statement->regions, [&](const Block* region) { return any_op(*region, holds); });
-}
-
 bool is_within(const Op* op, const Op* statement) {
   return std::ranges::any_of(statement->regions, [&](const Block* region) { return inside(op, *region); });
 }
@@ -32,7 +26,7 @@ bool is_within(const Op* op, const Op* statement) {
 // What a statement writes, other than its own variables and arrays.
 Ops written_by(Op* statement) {
   Ops arrays;
-  any_in(statement, [&](Op* op) {
+  any_op(statement, [&](Op* op) {
     if (op->has(kWrites) && !is_within(array_of(op), statement) && std::ranges::count(arrays, array_of(op)) == 0)
       arrays.push_back(array_of(op));
     return false;
@@ -56,7 +50,7 @@ class ChainFinder {
  public:
   ChainFinder(const Function& function, const Block& block) : function_(function) {
     for (Op* statement : block.ops) {
-      any_in(statement, [&](const Op* op) {
+      any_op(statement, [&](const Op* op) {
         if (!op->operands.empty() && op->operands[0]->is(Kind::Alloc)) last_user_[op->operands[0]] = statement;
         return false;
       });
@@ -149,7 +143,7 @@ class ChainFinder {
   bool place(GridStage& stage) const {
     Op* statement = stage.statement;
     const Op* write = nullptr;
-    const bool unfit = any_in(statement, [&](const Op* op) {
+    const bool unfit = any_op(statement, [&](const Op* op) {
       if (!write && op->has(kWrites) && !is_within(array_of(op), statement)) write = op;
       return op->has(kFails | kEffect) || op->flag(kAtomic | kScheduled) || op->is(Kind::Contract) ||
              op->is(Kind::Sort);
@@ -169,13 +163,13 @@ class ChainFinder {
       stage.loops.push_back(loop);
       stage.origins.push_back(loop ? origin.without(loop->body().args[0]) : origin);
     }
-    return !any_in(statement, [&](const Op* op) {
+    return !any_op(statement, [&](const Op* op) {
       return op->is(Kind::For) && !is_small(op->operands[0]) && std::ranges::count(stage.loops, op) == 0;
     });
   }
 
   bool find_touches(GridStage& stage) const {
-    return !any_in(stage.statement, [&](const Op* op) {
+    return !any_op(stage.statement, [&](const Op* op) {
       if (!is_access(op) || !tracks(array_of(op))) return false;
       GridStage::Touch touch{position_of(array_of(op)), {}, op->has(kReads), op->has(kWrites)};
       for (size_t k = 0; k < chain_.rank(); ++k) {
@@ -232,7 +226,7 @@ std::optional<StencilChain> chain_from(const Function& function, std::span<Op* c
     const Ops written = written_by(*statement);
     // Earlier statements read these as they stood, which other tiles would spoil.
     const auto read_before = [&](Op* earlier) {
-      return any_in(earlier, [&](const Op* op) {
+      return any_op(earlier, [&](const Op* op) {
         return op->has(kReads) && std::ranges::count(written, array_of(op)) > 0 && !finder.tracks(array_of(op));
       });
     };

@@ -155,6 +155,7 @@ class StencilTiler : public Rewriter {
     }
     if (point_bytes == 0 || !b.product(extents_)->invariant()) return false;
     if (time_loop && !holds(b, b.le(b.index(kFewestRounds), map(time_loop->operands[0])))) return false;
+    if (time_loop && !sweeps_grid(chain)) return false;
     const Op* about = time_loop ? time_loop : chain.stages.back().statement;
     if (!(target_.is_device() ? fit_shared_memory(about, point_bytes) : fit_cache(about, point_bytes, widest)))
       return false;
@@ -170,6 +171,18 @@ class StencilTiler : public Rewriter {
     remark(b, Verdict::Tiled, about, "{} statements run together in overlapping tiles of {}{}", chain.stages.size(),
            fmt::join(sides_, " x "), time_loop ? fmt::format(", {} rounds at a time", rounds_) : "");
     return true;
+  }
+
+  // Whether a round covers much of the arrays. Tiles copy all of them, which a walk from row to row would never repay.
+  bool sweeps_grid(const StencilChain& chain) {
+    constexpr int64_t kLeastShare = 4;
+    Op* most = b.index(0);
+    for (const GridStage& stage : chain.stages) {
+      Op* points = b.index(1);
+      for (const Op* loop : stage.loops) points = loop ? b.mul(points, map(loop->operands[0])) : points;
+      most = b.max(most, points);
+    }
+    return holds(b, b.le(b.floor_div(b.product(extents_), kLeastShare), most));
   }
 
   bool fit_cache(const Op* about, int64_t point_bytes, int widest) {

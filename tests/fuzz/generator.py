@@ -449,9 +449,43 @@ class Writer:
                         {body}
                     {v}[{each}] += {self.pick(k, f"{k} + 3 * {i}", f"{k} + int({j} > 1)")}"""
 
+    def carriers(self, v, i, j, k):
+        """A loop that carries a counter and another number, in ways that may or may not bind it to its order."""
+        a = self.array(1, LARGEST_LOOPED)
+        here, out = f"{a}[{i}].real", f"{v}[{self.pick(i, i, k, f'{k} % len({v})')}]"
+        lines = [
+            f"{out} += int({j} > {here})",
+            f"{out} = {k}",
+            f"{j} = {here}",
+            f"{j} = {here}",
+            f"{k} += 1",
+            f"{k} += 2",
+        ]
+        lines += [f"if {here} {test} {j}: {j} = {here}" for test in ("<", ">", ">=")]
+        lines += [f"if {here} > 2: {j} = {a}.real.dtype.type(1)", f"if {here} > 0: {k} += 1", f"{k} -= 1"]
+        lines += [f"for _ in range({self.pick(2, 20, f'{i} % 3', 'n')}): {k} += 1", f"{k} = {i} // 2"]
+        lines += [f"{out} = np.rint(np.exp(np.float64(({k} + ({here} > 0)) % 3)))", f"{k} = ({k} * 3 + 1) % 7"]
+        lines += [f"{k} += int(np.rint(np.exp(np.float64({here} > 0))))"]
+        body = self.random.choices(lines, k=self.random.randint(1, 4))
+        head, step = self.pick(
+            (f"for {i} in range(len({a}))", "pass"),
+            (f"for {i} in range(len({a}) - 1, 0, -2)", "pass"),
+            (f"while {i} {self.pick('<', '+ 1 <=', '+ 3 <')} len({a})", f"{i} += {self.pick(1, 3)}"),
+            (f"while {k} <= len({a}) - {i} - 1", f"{i} += 5"),
+        )
+        body = ("\n" + " " * 20).join([*body, step])
+        return f"""
+                {v} = np.zeros(3 * len({a}) + 2, np.int64)
+                {i}, {j}, {k} = 0, {a}.real.dtype.type(0), {self.pick(0, 0, 1, -2, "n")}
+                {head}:
+                    {body}
+                {v}[-1] += {self.pick(0, k, f"{i} + int({j} > 1)", f"{k} + int({j} < 0)")}"""
+
     def in_place(self, v, i, j, k):
         """A loop that reads a few elements ahead of or behind those that it writes."""
         a = self.array(self.pick(1, 1, 2), LARGEST_LOOPED)
+        if self.names[a].dtype.kind == "c":
+            raise TypeError
         row = f"{j}, " if self.names[a].ndim == 2 else ""
 
         def near():
@@ -496,7 +530,7 @@ class Writer:
             lambda: self.elements(v, *loops),
             lambda: self.random.choice([self.rounds, self.matrices, self.cursors, self.sweeps])(v, *loops),
             lambda: self.random.choice([self.steps, self.flights])(v, *loops),
-            lambda: self.random.choice([self.searches, self.in_place])(v, *loops),
+            lambda: self.random.choice([self.searches, self.in_place, self.carriers])(v, *loops),
         )
         return textwrap.dedent(text).strip()
 

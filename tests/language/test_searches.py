@@ -114,3 +114,23 @@ def test_lanes_that_leave_at_different_times_share_their_count(backend):
     for function in (dominated_by, stopped_at):
         backend.agrees(function, normal(203, 2))
     assert "gathered" not in str(ty.kernel(dominated_by).explain(normal(203, 2), target=AVX512))
+
+
+def test_a_round_is_judged_the_same_whether_or_not_vectors_test_it(backend):
+    def last_best(x):
+        best, at = np.log10(x[0]), 0
+        for i in range(len(x)):
+            if np.log10(x[i]) >= best:
+                best, at = np.log10(x[i]), i
+        return at
+
+    def find_product(x, y, wanted):
+        for i in range(len(x)):
+            product = x[i] * y[i]
+            if product - wanted == 0:
+                return i, product
+        return -1, x[0]
+
+    for value in np.arange(9, 20) / 16:
+        backend.agrees(last_best, np.where(np.arange(1000) < 700, value, 0.25))
+    backend.agrees(find_product, np.where(np.arange(1000) == 500, 0.1, 0), np.full(1000, 0.3), 0.1 * 0.3)

@@ -196,3 +196,20 @@ def test_random_stencils_on_devices(backend, monkeypatch, seed):
     shape = [min(extent, 20_011 if len(shape) == 1 else 157) for extent in shape]
     grids = [np.random.default_rng(k).integers(-99, 99, shape, np.int32) for k in range(3)]
     backend.agrees(define(monkeypatch, text), *grids, 6 + seed % 3 * 7, config={"stencil_tiles": 1})
+
+
+def test_a_walk_through_a_large_array_is_no_time_loop():
+    def by_rows(a):
+        for i in range(1, len(a)):
+            a[i] = a[i - 1] * 0.5 + 1
+
+    def by_elements(a):
+        for j in range(1, a.shape[1]):
+            a[1, j] = max(a[0, j], a[1, j - 1])
+
+    def in_a_corner(a):
+        for _ in range(a.shape[1]):
+            a[:40, :40] = a[1:41, 1:41] / 2
+
+    for function in (by_rows, by_elements, in_a_corner):
+        assert "overlapping tiles" not in str(ty.kernel(function).explain(np.zeros((3000, 3000))))

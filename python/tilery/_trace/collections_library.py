@@ -31,6 +31,7 @@ def _extend(t: Tracer, items: Any, iterable: Any) -> None:
 def _shorten(t: Tracer, items: RunTimeList, length: Any) -> None:
     for column in t.changeable(items).columns:
         t.e.shorten_list(column, length)
+    items.resizes += 1
 
 
 def _pop(t: Tracer, items: Any, index: Any = -1) -> Any:
@@ -255,8 +256,11 @@ def _map(t: Tracer, function: Any, iterable: Any, *others: Any) -> Any:
 @implements(itertools.pairwise)
 def _pairwise(t: Tracer, iterable: Any) -> Series:
     series = t.series(iterable)
-    pairs = t.operate(ast.Sub, t.count_of(series), 1)
-    return Series(0, pairs, 1, lambda k: (t.item_of(series, k), t.item_of(series, t.operate(ast.Add, k, 1))))
+    return t.alongside(
+        [series],
+        lambda counts: t.operate(ast.Sub, counts[0], 1),
+        lambda k: (t.item_of(series, k), t.item_of(series, t.operate(ast.Add, k, 1))),
+    )
 
 
 @implements(itertools.count)

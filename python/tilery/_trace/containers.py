@@ -117,6 +117,16 @@ class Containers(Scope):
         container[:] = [Grown(grown)]
         return grown
 
+    def walk_over(self, *iterables: Any) -> list[Any]:
+        """Notes the lists that a `for` is about to run over, and makes those that it will resize RunTimeLists."""
+        if self.walk:
+            node, lists = self.walk
+            for each in (each for each in iterables if isinstance(each, list)):
+                if len(lists) in self.lessons.resizing.get(node, ()) and resolve(each) is each:
+                    self.grow(self.changeable(each), (node, len(lists)))
+                lists.append(each)
+        return list(map(resolve, iterables))
+
     def collect(self, count: Any, item: Callable[[Any], Any]) -> RunTimeList:
         """`[item(k) for k in range(count)]`, where `item` changes nothing."""
         collected = RunTimeList(self.place, self.e.depth(), count)
@@ -188,6 +198,7 @@ class Containers(Scope):
             return
         for column, leaf in self._columns_for(self.changeable(target), item):
             self.e.append_to_list(column, leaf)
+        target.resizes += 1
 
     def length_of(self, grown: RunTimeList) -> Any:
         return self.e.list_length(grown.columns[0]) if grown.columns else grown.first_length

@@ -175,12 +175,24 @@ class Expressions(Reporting):
         value = self.operate(ast.Add, series.start, self.operate(ast.Mult, position, series.step))
         return series.item(value) if series.item else value
 
+    def alongside(self, parts: list[Series], count: Callable[[list[Any]], Any], item: Callable[[Any], Any]) -> Series:
+        """A series that walks others forwards. `count` gives its length from theirs."""
+        return Series(
+            0,
+            count([self.count_of(part) for part in parts]),
+            1,
+            item,
+            lists=tuple(each for part in parts for each in part.lists),
+            recount=lambda: count([part.recount() if part.recount else self.count_of(part) for part in parts]),
+        )
+
     def series(self, iterable: Any) -> Series:
         iterable = resolve(iterable)
         if isinstance(iterable, Series):
             return iterable
         if isinstance(iterable, RunTimeList):
-            return Series(0, self.length_of(iterable), 1, functools.partial(self.get_from_list, iterable))
+            length, item = (functools.partial(method, iterable) for method in (self.length_of, self.get_from_list))
+            return Series(0, length(), 1, item, lists=(iterable,), recount=length)
         if isinstance(iterable, str | frozenset) or type(iterable) is dict:
             iterable = tuple(iterable)
         if isinstance(iterable, Records):

@@ -11,7 +11,7 @@ from tilery._trace.expressions import MOST_UNROLLED
 from tilery._trace.flow import Loop, names
 from tilery._trace.reporting import Log
 from tilery._trace.statements import Statements
-from tilery._trace.values import NeedsConstant, Series, Space, Unreachable, is_sequence
+from tilery._trace.values import NeedsConstant, Retrace, RunTimeList, Series, Space, Unreachable, is_sequence, resolve
 
 # A short loop that rebinds arrays or appends to a list is unrolled while that takes no more operations than this.
 _CHEAP_TO_UNROLL = 3000
@@ -61,31 +61,66 @@ class Loops(Statements):
             )
 
     def _run_For(self, node: ast.For) -> None:
+        lists: list[Any] = []
+        outer, self.walk = self.walk, (node, lists)
+        try:
+            [iterable] = self.walk_over(self.evaluate(node.iter))
+        finally:
+            self.walk = outer
+        self.at(node.iter)
+        lengths = {k: len(each) for k, each in enumerate(lists) if resolve(each) is each}
+        resizes: dict[RunTimeList, int] = {}
+
         def body(item: Any) -> None:
             self.assign(node.target, item)
             self.run(node.body)
+            changed = {k for k, n in lengths.items() if len(lists[k]) != n or resolve(lists[k]) is not lists[k]}
+            if (changed or any(each.resizes != n for each, n in resizes.items())) and self._not_stopped(
+                node
+            ) is not False:
+                self.lessons.resizing.setdefault(node, set()).update(changed)
+                raise Retrace
 
-        iterable = self.evaluate(node.iter)
-        self.at(node.iter)
         if isinstance(iterable, Space):
             self._run_parallel(node, iterable, body)
         elif is_sequence(iterable) or isinstance(iterable, dict | str):
             self._unroll_sequence(node, iterable, body)
         elif (series := self.series(iterable)).factors:
             self._run_nest(node, series, (), body)
+        elif series.recount and node in self.lessons.resizing:
+            self._run_while_items_remain(node, series, series.recount, body)
         else:
+            resizes = {each: each.resizes for each in series.lists}
             self._run_serial(node, series, body, _index_names(node.target, 1)[0])
+
+    def _run_while_items_remain(self, node: ast.For, series: Series, recount: Callable[[], Any], body: Body) -> None:
+        e = self.e
+        taken = e.declare(0, e.depth(), "")
+        self.write([(taken, 0)])
+        self.unschedulable |= names([node.target], ast.Store)
+
+        def iteration(enter: Enter) -> None:
+            e.begin_while()
+            enter()
+            remains = self.operate(ast.Lt, self.read(taken), recount())
+            e.continue_while(e.operator("bitwise_and", [remains, self._not_stopped(node)]))
+            enter()
+            position = self.read(taken)
+            self.write([(taken, self.operate(ast.Add, position, 1))])
+            body(self.item_of(series, position))
+
+        self.loop(node, iteration)
 
     def _unroll_sequence(self, node: ast.For, sequence: Any, body: Body) -> None:
         items = list(sequence)
 
         def item(k: int) -> Any:
             if len(sequence) != len(items):
-                self.refuse("this loop changes the length of what it runs over; loop over a copy, or use while")
+                self.refuse("this loop changes the size of the dict that it runs over; loop over a list of its keys")
             return sequence[k] if isinstance(sequence, list) else items[k]
 
         self._unroll(node, len(items), item, body)
-        if items:
+        if items and isinstance(sequence, dict):
             item(0)
 
     def _unroll(self, node: ast.For, count: int, item: Callable[[int], Any], body: Body) -> None:

@@ -30,14 +30,17 @@ def _range(t: Tracer, first: Any, stop: Any = None, step: Any = 1) -> Series:
 
 @implements(enumerate)
 def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Any:
+    [iterable] = t.walk_over(iterable)
     if is_sequence(iterable):
         return tuple((t.operate(ast.Add, start, k), item) for k, item in enumerate(iterable))
     series = t.series(iterable)
-    return Series(0, t.count_of(series), 1, lambda k: (t.operate(ast.Add, start, k), t.item_of(series, k)))
+    return t.alongside([series], operator.itemgetter(0), lambda k: (t.operate(ast.Add, start, k), t.item_of(series, k)))
 
 
 @implements(zip)
 def _zip(t: Tracer, first: Any, *others: Any, strict: Any = False) -> Any:
+    first, *rest = t.walk_over(first, *others)
+    others = tuple(rest)
     every = [t.series(iterable) for iterable in (first, *others)]
     counts = [t.count_of(series) for series in every]
     if (
@@ -47,7 +50,9 @@ def _zip(t: Tracer, first: Any, *others: Any, strict: Any = False) -> Any:
         return tuple(zip(first, *others, strict=True))
     for count in counts[1:] if t.constant(strict, "strict") else ():
         t.e.raise_unless(t.operate(ast.Eq, count, counts[0]), "ValueError", ["zip() arguments differ in length"])
-    return Series(0, _extreme("min", t, counts), 1, lambda k: tuple(t.item_of(series, k) for series in every))
+    return t.alongside(
+        every, functools.partial(_extreme, "min", t), lambda k: tuple(t.item_of(series, k) for series in every)
+    )
 
 
 @implements(reversed)

@@ -103,6 +103,8 @@ class Lessons:
     item_types: dict[tuple[Any, int], tuple[str, bool]] = field(default_factory=dict)
     # Comprehensions that cannot be unrolled, though their first iterable is short.
     looping: set[ast.AST] = field(default_factory=set)
+    # The `for` loops that resize what they run over, and by their order there, the lists that must then grow beforehand.
+    resizing: dict[ast.AST, set[int]] = field(default_factory=dict)
     # The functions that stand for comprehensions, which must stay the same.
     invented: dict[tuple[ast.AST, str], Definition] = field(default_factory=dict)
 
@@ -137,6 +139,9 @@ class Scope:
         self._steps = 0
         self.lessons = lessons
         self.callers: list[Frame] = []
+        self.walk: tuple[ast.AST, list[Any]] | None = (
+            None  # The `for` whose iterable is being evaluated, and its lists.
+        )
         self.frozen: dict[int, tuple[Any, str]] = {}  # The lists and dicts that may not be changed, and why.
         # For the schedule: the functions met, the loops that do not become a For, and the numbers that it names.
         self.definitions: set[Definition] = set()

@@ -34,6 +34,9 @@ class Series:
     # If it is a product: the series that nested loops would run over, and what makes an item of theirs.
     factors: tuple["Series", ...] = ()
     combine: Callable[[tuple[Any, ...]], Any] = tuple
+    # If it runs forwards over lists: those, and what gives its length as they stand now.
+    lists: tuple["RunTimeList", ...] = ()
+    recount: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,7 @@ class RunTimeList:
     first_length: Any
     model: Any = None  # An item, of values that only have types; None until one is seen.
     columns: list[Any] = field(default_factory=list)
+    resizes: int = 0  # How many changes of its length have been traced.
 
 
 @dataclass(frozen=True, eq=False)

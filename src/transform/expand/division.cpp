@@ -14,7 +14,9 @@ constexpr int64_t kWithSpareBits = int64_t{1} << 50;
 Op* unless_any(Builder& b, Op* strays, Op* usual, Op* x, const std::function<Op*(Op*)>& rare) {
   Op* held = b.var_holding(x);
   Op* result = b.var_holding(usual);
-  b.begin(Kind::If, {}, {b.invert(b.make(Kind::Any, value_type(DType::Bool), {strays}))}, {.flags = kLikely});
+  b.begin(Kind::If, {},
+          {b.invert(strays->type.lanes > 1 ? b.make(Kind::Any, value_type(DType::Bool), {strays}) : strays)},
+          {.flags = kLikely});
   b.enter(1);
   // Through a variable, so that none of the division is hoisted out of the branch.
   Op* again = b.load(held);
@@ -81,6 +83,13 @@ Op* wrap_or_divide(Builder& b, const Target& target, Op* x, Op* y) {
   return unless_any(b, strays, wrapped, x, [&](Op* again) { return divide_integers(b, target, false, again, y); });
 }
 
+// Whether a scalar index steps with a loop, past a divisor that does not. A branch on it is then easy to predict.
+bool counts_round(Op* x, const Op* y) {
+  const auto is_loop_index = [](const Linear::Term& term) { return term.atom->is(Kind::None); };
+  return x->type == value_type(DType::Index) && !y->is(Kind::Const) && y->parent->depth < x->parent->depth &&
+         std::ranges::any_of(linear_form(x).terms, is_loop_index);
+}
+
 // The remainder is exact, so the quotient is derived from it, and then moved to the nearest whole number.
 Op* divide_floats(Builder& b, bool wants_quotient, Op* x, Op* y) {
   Op* zero = b.real(x->type, 0);
@@ -103,7 +112,7 @@ Op* divide_floats(Builder& b, bool wants_quotient, Op* x, Op* y) {
 
 Op* expand_division(Builder& b, const Target& target, Kind kind, Op* x, Op* y) {
   const bool wants_quotient = kind == Kind::FloorDiv;
-  if (!wants_quotient && !target.is_device() && y->is(Kind::Splat) && is_signed(x->dtype()) &&
+  if (!wants_quotient && !target.is_device() && (y->is(Kind::Splat) || counts_round(x, y)) && is_signed(x->dtype()) &&
       bytes_of(x->dtype()) == 8)
     return wrap_or_divide(b, target, x, y);
   return is_float(x->dtype()) ? divide_floats(b, wants_quotient, x, y)

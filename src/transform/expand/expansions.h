@@ -31,6 +31,9 @@ ir::Op* expand_atomic(ir::Builder& b, const Target& target, ir::Kind combiner, i
 // The same for an Atomic that is a conditional swap, from its operands. Gives the compute type.
 ir::Op* expand_conditional_swap(ir::Builder& b, const Target& target, const ir::Ops& operands);
 
+// Whether scalar code for a CPU would give the same bits on vectors.
+bool rounds_alike_in_lanes(const ir::Op* statement, const Target& target);
+
 // Where an old operation stood. Branches and dear arithmetic are not hoisted, so its expansion must be built there, and
 // not where it is first used.
 inline int depth_of(const ir::Builder& b, const ir::Op* old, const ir::Ops& operands) {

@@ -92,6 +92,12 @@ Op* reciprocal_root(Builder& b, const Target& target, Op* x) {
 
 }  // namespace
 
+bool rounds_alike_in_lanes(const Op* statement, const Target& target) {
+  return !any_op(statement, [&](const Op* op) {
+    return op->flag(kApproximate) || (op->has(kCallsLibrary) && !inline_form_of(op, target));
+  });
+}
+
 Op* expand_library_call(Builder& b, const Target& target, const Op* old, const Ops& operands) {
   const Kind kind = old->kind;
   if (kind == Kind::Rsqrt) return reciprocal_root(b, target, operands[0]);
