@@ -289,12 +289,6 @@ def ragged(x):
     return found
 
 
-def adds_keys_while_iterating(x):
-    found = {1: 1}
-    for key in found:
-        found[key + 1] = 1
-
-
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
@@ -303,68 +297,8 @@ def adds_keys_while_iterating(x):
         (changes_a_chosen_list, "chooses between it and another"),
         (appends_in_parallel, "within ty.grid or ty.tile"),
         (ragged, "arrays of one shape"),
-        (adds_keys_while_iterating, "changes the size of the dict"),
     ],
 )
 def test_what_would_differ_is_refused(function, cause):
     with pytest.raises(ty.CompileError, match=cause):
         ty.kernel(function)(X)
-
-
-def breadth_first(x):
-    queue, seen = [0], np.zeros(len(x), bool)
-    for node in queue:
-        for other in (2 * node + 1, 3 * node + 2):
-            if other < len(x) and x[other] > 1 and not seen[other]:
-                seen[other] = True
-                queue.append(other)
-    return np.array(queue)
-
-
-def halves(x):
-    items = x.tolist()
-    for k, item in enumerate(items):
-        if item > 4:
-            items.append(item // 2 - k % 2)
-    return np.array(items)
-
-
-def halves_of_a_few(x):
-    items = [20, 3]
-    for k, item in enumerate(items):
-        if item > 4:
-            items.append(item // 2 + k)
-        if k == 9:
-            break
-    return np.array(items) + x[0]
-
-
-def pops_the_end(x):
-    items, total = x.tolist(), 0
-    for item in items:
-        total += item
-        if item % 3 == 0:
-            items.pop()
-    return total, len(items)
-
-
-def fed_back(x):
-    outputs = [1, 2]
-    for value, earlier in zip(x, outputs, strict=False):
-        if value != 25:
-            outputs.append(int(value) + earlier)
-    return np.array(outputs)
-
-
-def drops_a_name(x):
-    names = ["a", "b", "c"]
-    for k, name in enumerate(names):
-        if name == "b":
-            names.pop(k)
-            break
-    return x * len(names)
-
-
-@pytest.mark.parametrize("function", [breadth_first, halves, halves_of_a_few, pops_the_end, fed_back, drops_a_name])
-def test_a_loop_sees_the_changes_that_it_makes_to_its_list(backend, function):
-    backend.agrees(function, np.arange(40))

@@ -1,7 +1,7 @@
 """Walks a kernel's syntax tree and calls the C++ front end, which builds the IR.
 
-The tracer is one object, in layers: scope, containers, merging, carrying, reporting, expressions, comprehensions,
-statements, loops, calls.
+The tracer is one object, in layers: scope, containers, merging, carrying, reporting, iterating, expressions,
+comprehensions, statements, loops, calls.
 """
 
 import contextlib

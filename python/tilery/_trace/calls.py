@@ -12,13 +12,19 @@ from typing import Any
 import numpy as np
 
 from tilery import _core, _spellings
-from tilery._trace import collections_library, library, numpy_library, python_library  # noqa: F401  (They fill library.)
+from tilery._trace import (  # noqa: F401  (They fill library.)
+    collections_library,
+    iterator_library,
+    library,
+    numpy_library,
+    python_library,
+)
 from tilery._trace.comprehensions import CONSUMERS, Generator
 from tilery._trace.flow import RESULT, Definition
 from tilery._trace.loops import Loops
 from tilery._trace.records import Records
 from tilery._trace.scope import Closure, Frame, suggestion
-from tilery._trace.values import Instance, RunTimeList, Text, Tile, Value, describe_type, is_static, resolve
+from tilery._trace.values import Instance, Iterator, RunTimeList, Text, Tile, Value, describe_type, is_static, resolve
 
 _DEEPEST_CALLS = 32
 _Parameter = inspect.Parameter
@@ -143,9 +149,7 @@ class Calls(Loops):
 
     def _evaluate_Call(self, node: ast.Call) -> Any:
         callee = self._callee(node)
-        lazily = len(node.args) > 0 and any(callee is consumer for consumer in CONSUMERS)
-        args = [self.lazily(node.args[0])] if lazily and isinstance(node.args[0], ast.GeneratorExp) else []
-        args += self.spread(node.args[len(args) :])
+        args = self.spread(node.args)
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             if keyword.arg == "device" and _spellings.function_for(callee):
@@ -161,9 +165,21 @@ class Calls(Loops):
         self.at(node)
         return result
 
+    def _as_taken_by(self, callee: Any, arg: Any) -> Any:
+        """An Iterator stays one for the user's functions and for other iterators."""
+        if not isinstance(arg, Iterator) or id(callee) in iterator_library.STREAMING:
+            return arg
+        if isinstance(callee, library.Bound):
+            return arg if isinstance(callee.holder, Instance | tuple) else self.settle(arg)
+        if any(callee is consumer for consumer in CONSUMERS):
+            begun = self.begin(arg)
+            return begun if isinstance(begun, Generator) else self.settle(Iterator(lambda: begun))
+        is_known = id(callee) in library.FUNCTIONS or isinstance(callee, BuiltinFunctionType) or callee is frozenset
+        return self.settle(arg) if is_known or _package_of(callee) == "numpy" else arg
+
     def call(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
-        args = [resolve(arg) for arg in args]
         callee = _spellings.function_for(callee) or callee
+        args = [resolve(self._as_taken_by(callee, arg)) for arg in args]
         if isinstance(callee, library.Bound):
             args = self.operand(args) if isinstance(callee.holder, Value | np.ufunc) else args
             return self._call_library(callee.name, callee.function, [resolve(callee.holder), *args], keywords)

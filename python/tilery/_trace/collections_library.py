@@ -1,9 +1,8 @@
-"""The methods of lists, dicts and strings, and the functions that make them or iterate over products."""
+"""The methods of lists, dicts and strings, and the functions that make them."""
 
 import ast
 import copy
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,18 @@ import numpy as np
 from tilery._trace.comprehensions import Comprehensions as Tracer
 from tilery._trace.containers import copy_of
 from tilery._trace.library import DICT_METHODS, FOLDED, LIST_METHODS, STRING_METHODS, Function, implements
-from tilery._trace.numpy_library.arguments import extents, integer
+from tilery._trace.numpy_library.arguments import integer
 from tilery._trace.traced import MISSING
-from tilery._trace.values import RunTimeList, Series, is_array, is_container, is_numeric, is_static, map_leaves
+from tilery._trace.values import (
+    Iterator,
+    RunTimeList,
+    Series,
+    is_array,
+    is_container,
+    is_numeric,
+    is_static,
+    map_leaves,
+)
 
 # Lists.
 
@@ -169,7 +177,7 @@ JOINS: dict[int, Function] = {
     id(np.column_stack): functools.partial(_stack_along, 1, 2),
 }
 
-# Dicts. Their views are tuples.
+# Dicts.
 
 
 @implements(dict)
@@ -182,10 +190,14 @@ def _pop_key(t: Tracer, entries: Any, key: Any, default: Any = MISSING) -> Any:
     return t.change(entries, dict.pop, t.key(key), *([] if default is MISSING else [default]))
 
 
+def _view(t: Tracer, entries: Any, item: Function) -> Iterator:
+    return Iterator(lambda: t.entries_of(entries, item), None)
+
+
 DICT_METHODS.update(
-    keys=lambda t, entries: tuple(entries),
-    values=lambda t, entries: tuple(entries.values()),
-    items=lambda t, entries: tuple(entries.items()),
+    keys=lambda t, entries: _view(t, entries, lambda key: key),
+    values=lambda t, entries: _view(t, entries, entries.get),
+    items=lambda t, entries: _view(t, entries, lambda key: (key, entries[key])),
     get=lambda t, entries, key, default=None: entries.get(t.key(key), default),
     copy=lambda t, entries: copy_of(entries),
     pop=_pop_key,
@@ -209,66 +221,3 @@ STRING_METHODS.update(
     join=lambda t, gap, iterable: t.text([piece for part in t.items(iterable) for piece in (gap, part)][1:]),
 )
 FOLDED.update(map(id, (chr, ord, frozenset)))
-
-# Iterators.
-
-
-def _product(t: Tracer, factors: list[Series], combine: Any = tuple) -> Series:
-    counts = [t.count_of(factor) for factor in factors]
-
-    def item(position: Any) -> Any:
-        items = []
-        for factor, count in zip(factors[::-1], counts[::-1], strict=True):
-            items.append(t.item_of(factor, t.operate(ast.Mod, position, count)))
-            position = t.operate(ast.FloorDiv, position, count)
-        return combine(items[::-1])
-
-    total = functools.reduce(functools.partial(t.operate, ast.Mult), counts, 1)
-    return Series(0, total, 1, item, tuple(factors), combine)
-
-
-@implements(itertools.product)
-def _cartesian(t: Tracer, *iterables: Any, repeat: Any = 1) -> Series:
-    return _product(t, [t.series(iterable) for iterable in iterables] * integer(t, repeat, "repeat"))
-
-
-@implements(np.ndindex)
-def _ndindex(t: Tracer, *shape: Any) -> Series:
-    lengths = extents(t, shape[0]) if len(shape) == 1 else shape
-    for length in lengths:
-        t.e.raise_unless(t.operate(ast.GtE, length, 0), "ValueError", ["negative dimensions are not allowed"])
-    return _product(t, [Series(0, length, 1) for length in lengths])
-
-
-@implements(np.ndenumerate)
-def _ndenumerate(t: Tracer, arr: Any) -> Series:
-    array = t.e.value(arr)
-    factors = [Series(0, extent, 1) for extent in array.shape]
-    return _product(t, factors, lambda index: (tuple(index), t.e.get_item(array, index)))
-
-
-@implements(map)
-def _map(t: Tracer, function: Any, iterable: Any, *others: Any) -> Any:
-    series = t.series(t.call(zip, [iterable, *others], {}))
-    return t.list_of(Series(0, t.count_of(series), 1, lambda k: t.call(function, list(t.item_of(series, k)), {})))
-
-
-@implements(itertools.pairwise)
-def _pairwise(t: Tracer, iterable: Any) -> Series:
-    series = t.series(iterable)
-    return t.alongside(
-        [series],
-        lambda counts: t.operate(ast.Sub, counts[0], 1),
-        lambda k: (t.item_of(series, k), t.item_of(series, t.operate(ast.Add, k, 1))),
-    )
-
-
-@implements(itertools.count)
-def _count(t: Tracer, start: Any = 0, step: Any = 1) -> Series:
-    return Series(0, 2**61, 1, lambda k: t.operate(ast.Add, start, t.operate(ast.Mult, k, step)))
-
-
-implements(itertools.chain)(lambda t, *iterables: tuple(item for part in iterables for item in t.items(part)))
-implements(itertools.combinations)(
-    lambda t, iterable, r: tuple(itertools.combinations(t.items(iterable), integer(t, r, "r")))
-)

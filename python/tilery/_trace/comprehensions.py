@@ -4,14 +4,15 @@ import ast
 import copy
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tilery._trace.desugar import call, load, walrus_targets
 from tilery._trace.expressions import MOST_UNROLLED, Expressions
-from tilery._trace.flow import Comprehension, Definition
+from tilery._trace.flow import Comprehension, Definition, free_names
+from tilery._trace.iterating import sizes_of, unchanging
 from tilery._trace.scope import Frame
-from tilery._trace.values import NeedsConstant, Retrace, RunTimeList, is_sequence
+from tilery._trace.values import Iterator, NeedsConstant, Retrace, RunTimeList, Series
 
 CONSUMERS = (sum, min, max, any, all, next, math.prod)
 
@@ -73,7 +74,16 @@ class Generator:
     """A comprehension of which only the first iterable has been evaluated."""
 
     node: Comprehension
-    iterable: Any
+    iterable: Series
+    frame: Frame  # In which it stands.
+
+    def is_one_to_one(self) -> bool:
+        return len(self.node.generators) == 1 and not self.node.generators[0].ifs
+
+    def own_frame(self) -> Frame:
+        frame = Frame(self.frame.definition, self.frame.function, self.frame)
+        frame.locals = frame.cell_names = frame.nonlocals = set()
+        return frame
 
 
 class _Instantiate(ast.NodeTransformer):
@@ -112,30 +122,59 @@ def _function_for(loop: str, place: ast.AST, node: Comprehension | None) -> ast.
 
 
 class Comprehensions(Expressions):
-    def lazily(self, node: Comprehension) -> Generator:
+    def _evaluate_GeneratorExp(self, node: Comprehension) -> Iterator:
         for name in walrus_targets(node) & (self.frame.locals | self.frame.names.keys()):
             self.refuse(f"a comprehension cannot rebind '{name}' in a kernel; use another name, or a for loop")
-        return Generator(node, self.evaluate(node.generators[0].iter))
+        first, frame = self.evaluate(node.generators[0].iter), self.frame
+        return Iterator(lambda: Generator(node, self.stream(first), frame))
+
+    def settle(self, thing: Any) -> Any:
+        if not isinstance(thing, Iterator):
+            return thing
+        begun = self.begin(thing)
+        if isinstance(begun, Generator) or begun.computes:
+            return self.list_of(begun)
+        return tuple(self.each(begun)) if begun.is_unrolled else begun
+
+    def stream(self, iterable: Any) -> Series:
+        """For those that take each item once, in order."""
+        generator = self.begin(iterable)
+        if not isinstance(generator, Generator):
+            return self.series(generator)
+        node, source, frame = generator.node, generator.iterable, generator.own_frame()
+        assert isinstance(node, ast.GeneratorExp)
+        if not generator.is_one_to_one():
+            series = self.series(self.list_of(generator))
+            read = [*source.sources, *map(frame.held, free_names(node))]
+            guard = unchanging(read, "a generator with `if` or a second `for`", "write it in [], as a list")
+            return replace(series, guards=(replace(guard, names=frozenset(free_names(node))),))
+
+        def item(position: Any) -> Any:
+            taken = self.item_of(source, position)
+            with self.within(frame):
+                self.assign(node.generators[0].target, taken)
+                return self.evaluate(node.elt)
+
+        return self.alongside([source], item, computes=True)
 
     def consume(self, loop: str, iterable: Any, **given: Any) -> Any:
         """Runs one of _LOOPS over a Generator or any other iterable."""
         node = iterable.node if isinstance(iterable, Generator) else None
-        place, invented = node or self.place, self.lessons.invented
+        place, invented, outer = node or self.place, self.lessons.invented, iterable.frame if node else self.frame
         if (place, loop) not in invented:
-            invented[place, loop] = Definition(_function_for(loop, place, node), self.frame.definition.file)
-        frame = Frame(invented[place, loop], self.frame.function, self.frame)
+            invented[place, loop] = Definition(_function_for(loop, place, node), outer.definition.file)
+        frame = Frame(invented[place, loop], outer.function, outer)
         self.lessons.outliving |= {(frame.definition.node, name) for name in (".best", ".best_rank")}
         given["iterable"] = iterable.iterable if node else iterable
         frame.names = {"." + name: value for name, value in given.items()}
         result = self.run_function(frame)
-        self.at(place)
+        with self.within(outer):
+            self.at(place)
         return result
 
     def is_short(self, iterable: Any) -> bool:
-        if is_sequence(iterable) or isinstance(iterable, dict | str):
-            return True
-        count = self.count_of(self.series(iterable))
-        return isinstance(count, int) and count <= MOST_UNROLLED
+        count = self.count_of(series := self.series(iterable))
+        return series.is_unrolled or (isinstance(count, int) and count <= MOST_UNROLLED)
 
     def unrolled(self, iterable: Any) -> list[Any] | None:
         """The items of a Generator or any other iterable, if they are few and known."""
@@ -146,7 +185,7 @@ class Comprehensions(Expressions):
         try:
             return self._unroll_clauses(iterable, only_short=True)
         except NeedsConstant:
-            if len(iterable.node.generators) == 1 and not iterable.node.generators[0].ifs:
+            if iterable.is_one_to_one():
                 raise
             # What has been unrolled cannot be taken back.
             self.lessons.looping.add(iterable.node)
@@ -154,14 +193,12 @@ class Comprehensions(Expressions):
 
     def _unroll_clauses(self, generator: Generator, only_short: bool) -> list[Any]:
         node = generator.node
-        frame = Frame(self.frame.definition, self.frame.function, self.frame)
-        frame.locals = frame.cell_names = frame.nonlocals = set()
 
-        def collect(iterable: Any, clauses: list[ast.comprehension]) -> list[Any]:
+        def collect(iterable: Series, clauses: list[ast.comprehension]) -> list[Any]:
             if only_short and not self.is_short(iterable):
                 raise NeedsConstant("the length of this comprehension is not known")
             found = []
-            for item in self.items(iterable):
+            for item in self.each(iterable):
                 self.assign(clauses[0].target, item)
                 if not all(
                     self.constant(self.condition(test), "a comprehension's condition") for test in clauses[0].ifs
@@ -169,14 +206,14 @@ class Comprehensions(Expressions):
                     continue
                 self.spend()
                 if len(clauses) > 1:
-                    found += collect(self.evaluate(clauses[1].iter), clauses[1:])
+                    found += collect(self.stream(self.evaluate(clauses[1].iter)), clauses[1:])
                 elif isinstance(node, ast.DictComp):
                     found.append((self.key(self.evaluate(node.key)), self.evaluate(node.value)))
                 else:
                     found.append(self.evaluate(node.elt))
             return found
 
-        with self.within(frame):
+        with self.within(generator.own_frame()):
             return collect(generator.iterable, node.generators)
 
     def list_of(self, iterable: Any) -> Any:
@@ -184,12 +221,18 @@ class Comprehensions(Expressions):
         node = iterable.node if isinstance(iterable, Generator) else None
         if (items := self.unrolled(iterable)) is not None:
             return items
-        count = self.count_of(self.series(iterable.iterable if node else iterable))
+        series, place = iterable.iterable if node else self.series(iterable), node or self.place
+        count = self.count_of(series)
 
         def as_loop() -> Any:
-            if node and (len(node.generators) > 1 or node.generators[0].ifs):
+            if (node and not iterable.is_one_to_one()) or place in self.lessons.resizing:
                 return self.consume("list", iterable)
-            return self.consume("fill", iterable, out=RunTimeList(node or self.place, self.e.depth(), count))
+            sizes = sizes_of(series)
+            filled = self.consume("fill", iterable, out=RunTimeList(place, self.e.depth(), count))
+            if sizes_of(series) != sizes:
+                self.lessons.resizing[place] = set()
+                raise Retrace
+            return filled
 
         # Items that no RunTimeList can hold, such as arrays of several shapes, may still be unrolled.
         depth, began, watch = self.e.depth(), self.e.now(), self.watch()
@@ -203,10 +246,8 @@ class Comprehensions(Expressions):
                 raise
         return self._unroll_clauses(iterable, only_short=False) if node else self.items(iterable)
 
-    def _evaluate_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
-        return self.list_of(self.lazily(node))
-
-    _evaluate_GeneratorExp = _evaluate_ListComp
+    def _evaluate_ListComp(self, node: ast.ListComp) -> Any:
+        return self.settle(self._evaluate_GeneratorExp(node))
 
     def _evaluate_DictComp(self, node: ast.DictComp) -> Any:
-        return dict(self._unroll_clauses(self.lazily(node), only_short=False))
+        return dict(self._unroll_clauses(self.begin(self._evaluate_GeneratorExp(node)), only_short=False))

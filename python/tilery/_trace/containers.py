@@ -10,6 +10,7 @@ from tilery._trace.library import Bound
 from tilery._trace.scope import Closure, Frame, Scope
 from tilery._trace.values import (
     Grown,
+    Iterator,
     NeedsConstant,
     Retrace,
     RunTimeList,
@@ -54,6 +55,8 @@ def find_containers(roots: Iterable[Any]) -> tuple[dict[int, Any], collections.C
             pending += [thing.frame, *thing.defaults.values()]
         elif isinstance(thing, Bound):
             pending.append(thing.holder)
+        elif isinstance(thing, Iterator):
+            pending.append(thing.is_used)
     return found, references
 
 
@@ -104,7 +107,13 @@ class Containers(Scope):
         if id(container) in self.frozen:
             kind = getattr(container, "kind", type(container))
             self.refuse(f"this {kind.__name__} cannot be changed: {self.frozen[id(container)][1]}")
+        if isinstance(container, RunTimeList):
+            container.changes += 1
         return container
+
+    def settle(self, thing: Any) -> Any:
+        """The items of an Iterator, as a tuple, a list or a Series that may be read in any order. Else the thing."""
+        raise NotImplementedError
 
     def grow(self, container: list[Any], key: Any, versions: Iterable[Any] = ()) -> RunTimeList:
         """Makes a list a RunTimeList here. `versions` are contents that it will have, which show the items' type."""
@@ -116,16 +125,6 @@ class Containers(Scope):
             self.set_in_list(grown, position, item)
         container[:] = [Grown(grown)]
         return grown
-
-    def walk_over(self, *iterables: Any) -> list[Any]:
-        """Notes the lists that a `for` is about to run over, and makes those that it will resize RunTimeLists."""
-        if self.walk:
-            node, lists = self.walk
-            for each in (each for each in iterables if isinstance(each, list)):
-                if len(lists) in self.lessons.resizing.get(node, ()) and resolve(each) is each:
-                    self.grow(self.changeable(each), (node, len(lists)))
-                lists.append(each)
-        return list(map(resolve, iterables))
 
     def collect(self, count: Any, item: Callable[[Any], Any]) -> RunTimeList:
         """`[item(k) for k in range(count)]`, where `item` changes nothing."""

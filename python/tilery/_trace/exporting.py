@@ -27,7 +27,7 @@ from tilery._trace.values import (
 
 def template_of(t: Containers, thing: Any) -> Any:
     """Nested tuples and Assembled, whose leaves are Values and compile-time values."""
-    thing = resolve(thing)
+    thing = resolve(t.settle(thing))
     if isinstance(thing, Text):
         fields = tuple(part.value for part in thing.parts if isinstance(part, Field))
         pieces = [part if isinstance(part, str) else Field(None, part.spec, part.conversion) for part in thing.parts]

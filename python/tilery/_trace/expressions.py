@@ -2,22 +2,22 @@
 
 import ast
 import contextlib
-import functools
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable
 from typing import Any
 
 from tilery._trace.flow import Definition
+from tilery._trace.iterating import MOST_ITEMS, Iterating
 from tilery._trace.library import LIST_METHODS, SUBSCRIPTED
 from tilery._trace.records import Records
-from tilery._trace.reporting import CONVERSIONS, Reporting
+from tilery._trace.reporting import CONVERSIONS
 from tilery._trace.scope import Closure, Frame
 from tilery._trace.values import (
     Instance,
+    Iterator,
     NeedsConstant,
     RunTimeList,
     Series,
-    Space,
     Text,
     Tile,
     Value,
@@ -32,7 +32,6 @@ from tilery._trace.values import (
 )
 
 MOST_UNROLLED = 32
-_MOST_ITEMS = 256
 _MAKE_TREES = ast.Tuple, ast.List, ast.Dict
 
 # The ufunc behind each operator, and what it does to compile-time values.
@@ -66,7 +65,7 @@ def index_items(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
-class Expressions(Reporting):
+class Expressions(Iterating):
     def evaluate(self, node: ast.expr) -> Any:
         method = getattr(self, f"_evaluate_{type(node).__name__}", None)
         if method is None:
@@ -98,7 +97,7 @@ class Expressions(Reporting):
 
     def truth(self, value: Any) -> Any:
         value = resolve(value)
-        if isinstance(value, RunTimeList | Series):
+        if isinstance(value, RunTimeList | Series) or (isinstance(value, Iterator) and value.is_used is None):
             value = self.count_of(self.series(value))
         return (
             self.e.python_bool(value) if isinstance(value, Value | Tile) else isinstance(value, Instance) or bool(value)
@@ -159,70 +158,14 @@ class Expressions(Reporting):
             return first + type(first)(last) if isinstance(first, list) else (*first, *last)
         if op is ast.Mult:
             parts, count = (first, last) if is_sequence(first) else (last, first)
-            is_long = not isinstance(count, int) or count * len(parts) > _MOST_ITEMS
+            is_long = not isinstance(count, int) or count * len(parts) > MOST_ITEMS
             if is_long and isinstance(parts, list) and self._alike_numbers(parts) and not self.e.in_parallel_loop():
                 length = self.operate(ast.Mult, self.e.make_steps(0, count, 1).count, len(parts))
                 return self.collect(length, lambda k: self.get_item(parts, self.operate(ast.Mod, k, len(parts))))
             count = self.constant(count, "the length of a tuple")
-            if isinstance(count, int) and count * len(parts) <= _MOST_ITEMS:
+            if isinstance(count, int) and count * len(parts) <= MOST_ITEMS:
                 return parts * count
         self.refuse("tuples and short lists support only +, *, == and != in a kernel; make an array with np.array")
-
-    def count_of(self, series: Series) -> Any:
-        return self.e.make_steps(series.start, series.stop, series.step).count
-
-    def item_of(self, series: Series, position: Any) -> Any:
-        value = self.operate(ast.Add, series.start, self.operate(ast.Mult, position, series.step))
-        return series.item(value) if series.item else value
-
-    def alongside(self, parts: list[Series], count: Callable[[list[Any]], Any], item: Callable[[Any], Any]) -> Series:
-        """A series that walks others forwards. `count` gives its length from theirs."""
-        return Series(
-            0,
-            count([self.count_of(part) for part in parts]),
-            1,
-            item,
-            lists=tuple(each for part in parts for each in part.lists),
-            recount=lambda: count([part.recount() if part.recount else self.count_of(part) for part in parts]),
-        )
-
-    def series(self, iterable: Any) -> Series:
-        iterable = resolve(iterable)
-        if isinstance(iterable, Series):
-            return iterable
-        if isinstance(iterable, RunTimeList):
-            length, item = (functools.partial(method, iterable) for method in (self.length_of, self.get_from_list))
-            return Series(0, length(), 1, item, lists=(iterable,), recount=length)
-        if isinstance(iterable, str | frozenset) or type(iterable) is dict:
-            iterable = tuple(iterable)
-        if isinstance(iterable, Records):
-            if iterable.outline.rank:
-                return Series(0, iterable.outline.shape[0], 1, functools.partial(self.get_item, iterable))
-            iterable = tuple(iterable.get_item(self, name) for name in iterable.dtype.names or ())
-        if isinstance(iterable, range):
-            return Series(iterable.start, iterable.stop, iterable.step)
-        if is_sequence(iterable):
-            return Series(0, len(iterable), 1, lambda k: self.get_item(iterable, k))
-        if is_array(iterable) and iterable.rank > 0:
-            return Series(0, iterable.shape[0], 1, lambda k: self.e.get_item(iterable, [k]))
-        if isinstance(iterable, Space):
-            self.refuse("ty.tile and ty.grid can only be looped over directly, by a for statement")
-        self.refuse(f"{describe_type(iterable)} is not iterable; use range, an array or a tuple", "TypeError")
-
-    def items(self, iterable: Any, expected: int | None = None) -> list[Any]:
-        """The items of an iterable whose length is known while tracing, or is `expected`."""
-        if is_sequence(iterable := resolve(iterable)):
-            return list(iterable)
-        series = self.series(iterable)
-        count = self.count_of(series)
-        if expected is not None:
-            message = [f"expected {expected} values to unpack, got ", count]
-            self.e.raise_unless(self.operate(ast.Eq, count, expected), "ValueError", message)
-            count = expected
-        count = self.constant(count, "the length of what is unpacked or collected")
-        if count > _MOST_ITEMS:
-            self.refuse(f"this would unroll {count} items, and the limit is {_MOST_ITEMS}; use a for loop or an array")
-        return [self.item_of(series, k) for k in range(count)]
 
     def spread(self, nodes: list[ast.expr]) -> list[Any]:
         values = []
@@ -370,7 +313,7 @@ class Expressions(Reporting):
             self.assign(part.value if isinstance(part, ast.Starred) else part, item)
 
     @contextlib.contextmanager
-    def within(self, frame: Frame) -> Iterator[None]:
+    def within(self, frame: Frame) -> Generator[None, None, None]:
         self.callers.append(self.frame)
         self.frame = frame
         try:
@@ -405,7 +348,9 @@ class Expressions(Reporting):
         for part in node.elts:
             if not isinstance(part, ast.Starred):
                 self.append(resolve(items), self.evaluate(part))
-            elif isinstance(more := self.evaluate(part.value), RunTimeList) or resolve(items) is not items:
+                continue
+            more = resolve(self.settle(self.evaluate(part.value)))
+            if isinstance(more, RunTimeList) or resolve(items) is not items:
                 LIST_METHODS["extend"](self, resolve(items), more)
             else:
                 items += self.items(more)

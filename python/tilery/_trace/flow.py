@@ -75,6 +75,24 @@ def names(nodes: Iterable[ast.AST], context: type[ast.expr_context]) -> set[str]
     return found
 
 
+def free_names(node: ast.GeneratorExp) -> set[str]:
+    """The names around it that a generator reads as it runs."""
+    parts = [node.elt, *node.generators[0].ifs, *node.generators[1:]]
+    return names(parts, ast.Load) - names((clause.target for clause in node.generators), ast.Store)
+
+
+def _read_later(node: ast.AST | None) -> set[str]:
+    """The names that the generators within an expression's value have yet to read."""
+    match node:
+        case ast.GeneratorExp():
+            return free_names(node) | _read_later(node.generators[0].iter)
+        case (
+            ast.Tuple(parts) | ast.List(parts) | ast.Call(ast.Name("enumerate" | "zip" | "map") | ast.Constant(), parts)
+        ):
+            return set().union(*map(_read_later, parts))
+    return set()
+
+
 def same_place(target: ast.expr, node: ast.expr) -> bool:
     """Whether an expression reads what an assignment's target names."""
     if isinstance(target, ast.Name):
@@ -151,7 +169,7 @@ class Definition:
         parameters = {parameter.arg for parameter in ast.walk(node.args) if isinstance(parameter, ast.arg)}
         self.cells = _nonlocal_names(ast.walk(node)) & (self.locals | parameters)  # Inner functions rebind these.
         self._live_before(self.body, {RESULT})
-        # An inner function may read its names whenever it is called.
+        # An inner function, or a generator that is kept, may read its names at any time.
         for live in (*self.live.values(), *self.after.values()):
             live |= self._enclosed
 
@@ -235,12 +253,13 @@ class Definition:
                 live = live | self._reads(node) | names([node.target], ast.Store)
             elif not isinstance(node, ast.AnnAssign) or node.value:
                 live = (live - names([node], ast.Store)) | self._reads(node)
+                self._enclosed |= _read_later(getattr(node, "value", None))
         return live
 
     def _live_before_loop(self, node: Loop, after: set[str]) -> set[str]:
         header = self._reads(node.test if isinstance(node, ast.While) else node.iter)
         bound = names([node.target], ast.Store) if isinstance(node, ast.For) else set()
-        head = after | set(self.loops[node].stops) | (header if isinstance(node, ast.While) else set())
+        head = after | set(self.loops[node].stops) | (header if isinstance(node, ast.While) else _read_later(node.iter))
         # What the body reads before it binds does not depend on what follows it, so it is found once.
         if node not in self._exposed:
             self._exposed[node] = self._live_before(node.body, set()) - bound

@@ -7,11 +7,13 @@ from typing import Any
 
 from tilery import _core
 from tilery._trace.carrying import BetterUnrolled, BuffersRotate
+from tilery._trace.comprehensions import Generator
 from tilery._trace.expressions import MOST_UNROLLED
 from tilery._trace.flow import Loop, names
+from tilery._trace.iterating import sizes_of
 from tilery._trace.reporting import Log
 from tilery._trace.statements import Statements
-from tilery._trace.values import NeedsConstant, Retrace, RunTimeList, Series, Space, Unreachable, is_sequence, resolve
+from tilery._trace.values import NeedsConstant, Retrace, RunTimeList, Series, Space, Unreachable, resolve
 
 # A short loop that rebinds arrays or appends to a list is unrolled while that takes no more operations than this.
 _CHEAP_TO_UNROLL = 3000
@@ -61,39 +63,78 @@ class Loops(Statements):
             )
 
     def _run_For(self, node: ast.For) -> None:
-        lists: list[Any] = []
-        outer, self.walk = self.walk, (node, lists)
-        try:
-            [iterable] = self.walk_over(self.evaluate(node.iter))
-        finally:
-            self.walk = outer
-        self.at(node.iter)
-        lengths = {k: len(each) for k, each in enumerate(lists) if resolve(each) is each}
-        resizes: dict[RunTimeList, int] = {}
-
         def body(item: Any) -> None:
             self.assign(node.target, item)
             self.run(node.body)
-            changed = {k for k, n in lengths.items() if len(lists[k]) != n or resolve(lists[k]) is not lists[k]}
-            if (changed or any(each.resizes != n for each, n in resizes.items())) and self._not_stopped(
-                node
-            ) is not False:
-                self.lessons.resizing.setdefault(node, set()).update(changed)
-                raise Retrace
 
+        iterable = self.begin(self.evaluate(node.iter))
+        self.at(node.iter)
         if isinstance(iterable, Space):
             self._run_parallel(node, iterable, body)
-        elif is_sequence(iterable) or isinstance(iterable, dict | str):
-            self._unroll_sequence(node, iterable, body)
-        elif (series := self.series(iterable)).factors:
-            self._run_nest(node, series, (), body)
-        elif series.recount and node in self.lessons.resizing:
-            self._run_while_items_remain(node, series, series.recount, body)
+        elif isinstance(iterable, Generator):
+            self._run_generator(node, iterable, body)
         else:
-            resizes = {each: each.resizes for each in series.lists}
+            self._run_over(node, node, self.series(iterable), body)
+
+    def _run_generator(self, node: ast.For, generator: Generator, body: Body) -> None:
+        """Its clauses become loops and branches around the body, so that they see what that changes."""
+        assert isinstance(generator.node, ast.GeneratorExp)
+        frame, element, live = generator.own_frame(), generator.node.elt, self.frame.definition.live[node]
+
+        def inside(action: Callable[..., Any], *args: Any) -> Any:
+            with self.within(frame):
+                return action(*args)
+
+        def go_on(tests: list[ast.expr], clauses: list[ast.comprehension]) -> None:
+            if tests:
+                test = inside(self.condition, tests[0])
+                self.branch(test, lambda: go_on(tests[1:], clauses), lambda: None, live, node)
+            elif clauses:
+                run(self.stream(inside(self.evaluate, clauses[0].iter)), *clauses)
+            else:
+                body(inside(self.evaluate, element))
+
+        def run(series: Series, clause: ast.comprehension, *rest: ast.comprehension) -> None:
+            def step(item: Any) -> None:
+                inside(self.assign, clause.target, item)
+                go_on(clause.ifs, list(rest))
+
+            self._run_over(node, clause, series, step)
+
+        run(generator.iterable, *generator.node.generators)
+
+    def _run_over(self, node: ast.For, key: ast.AST, series: Series, step: Body) -> None:
+        """`key` stands for this loop from one trace to the next."""
+        sizes, resized = sizes_of(series), self.lessons.resizing.get(key) if series.lists else None
+        for guard in series.guards:
+            if guard.names & self.frame.definition.loops[node].assigned:
+                self.refuse(guard.message)
+
+        def body(item: Any) -> None:
+            step(item)
+            changed = {k for k, size in enumerate(sizes_of(series)) if size != sizes[k] and k not in (resized or ())}
+            if not (changed or any(guard.is_broken() for guard in series.guards)) or self._not_stopped(node) is False:
+                return
+            self.at(node.iter)
+            self.check_guards(series)
+            is_static = series.is_unrolled and not any(isinstance(resolve(each), RunTimeList) for each in series.lists)
+            if resized or not is_static or self.has_item(series, self.count_of(series)):
+                self.lessons.resizing.setdefault(key, set()).update(changed)
+                raise Retrace
+
+        if series.factors:
+            self._run_nest(node, series, (), body)
+        elif resized:
+            for k, each in enumerate(series.lists):
+                if k in resized and isinstance(resolve(each), list) and id(each) not in self.frozen:
+                    self.grow(each, (key, k))
+            self._run_while_items_remain(node, series, body)
+        elif series.is_unrolled:
+            self._unroll(node, series, body)
+        else:
             self._run_serial(node, series, body, _index_names(node.target, 1)[0])
 
-    def _run_while_items_remain(self, node: ast.For, series: Series, recount: Callable[[], Any], body: Body) -> None:
+    def _run_while_items_remain(self, node: ast.For, series: Series, body: Body) -> None:
         e = self.e
         taken = e.declare(0, e.depth(), "")
         self.write([(taken, 0)])
@@ -102,7 +143,7 @@ class Loops(Statements):
         def iteration(enter: Enter) -> None:
             e.begin_while()
             enter()
-            remains = self.operate(ast.Lt, self.read(taken), recount())
+            remains = self.has_item(series, self.read(taken))
             e.continue_while(e.operator("bitwise_and", [remains, self._not_stopped(node)]))
             enter()
             position = self.read(taken)
@@ -111,23 +152,13 @@ class Loops(Statements):
 
         self.loop(node, iteration)
 
-    def _unroll_sequence(self, node: ast.For, sequence: Any, body: Body) -> None:
-        items = list(sequence)
-
-        def item(k: int) -> Any:
-            if len(sequence) != len(items):
-                self.refuse("this loop changes the size of the dict that it runs over; loop over a list of its keys")
-            return sequence[k] if isinstance(sequence, list) else items[k]
-
-        self._unroll(node, len(items), item, body)
-        if items and isinstance(sequence, dict):
-            item(0)
-
-    def _unroll(self, node: ast.For, count: int, item: Callable[[int], Any], body: Body) -> None:
+    def _unroll(self, node: ast.For, series: Series, body: Body) -> None:
         self.unschedulable |= names([node.target], ast.Store)
         live = self.frame.definition.live[node]
-        for k in range(count):
-            iteration = functools.partial(lambda k: body(item(k)), k)
+        for k in range(self.count_of(series)):
+            if series.is_unrolled and self.has_item(series, k) is False:
+                break
+            iteration = functools.partial(lambda k: body(self.item_of(series, k)), k)
             self.branch(self._not_stopped(node), iteration, lambda: None, live, node)
 
     def _run_nest(self, node: ast.For, product: Series, outer: tuple[Any, ...], body: Body) -> None:
@@ -174,7 +205,7 @@ class Loops(Statements):
             watch.restore()
             self.frame.names = before
             if not isinstance(reason, BuffersRotate):
-                self._unroll(node, steps.count, functools.partial(self.item_of, series), body)
+                self._unroll(node, series, body)
                 return
             self.unschedulable |= names([node.target], ast.Store)
             run = self._run_stoppable_for if stops else self._run_in_rounds

@@ -18,7 +18,7 @@ from tilery._trace.library import FOLDED, TILE_PROPERTIES, Bound, implements
 from tilery._trace.records import Records
 from tilery._trace.scope import Closure
 from tilery._trace.traced import MISSING
-from tilery._trace.values import Instance, RunTimeList, Series, Space, Text, Value, is_array, is_sequence, map_leaves
+from tilery._trace.values import Instance, RunTimeList, Series, Space, Text, Value, is_array, map_leaves
 
 # Builtins.
 
@@ -26,41 +26,6 @@ from tilery._trace.values import Instance, RunTimeList, Series, Space, Text, Val
 @implements(range)
 def _range(t: Tracer, first: Any, stop: Any = None, step: Any = 1) -> Series:
     return Series(0, first, step) if stop is None else Series(first, stop, step)
-
-
-@implements(enumerate)
-def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Any:
-    [iterable] = t.walk_over(iterable)
-    if is_sequence(iterable):
-        return tuple((t.operate(ast.Add, start, k), item) for k, item in enumerate(iterable))
-    series = t.series(iterable)
-    return t.alongside([series], operator.itemgetter(0), lambda k: (t.operate(ast.Add, start, k), t.item_of(series, k)))
-
-
-@implements(zip)
-def _zip(t: Tracer, first: Any, *others: Any, strict: Any = False) -> Any:
-    first, *rest = t.walk_over(first, *others)
-    others = tuple(rest)
-    every = [t.series(iterable) for iterable in (first, *others)]
-    counts = [t.count_of(series) for series in every]
-    if (
-        all(is_sequence(iterable) or isinstance(iterable, dict) for iterable in (first, *others))
-        and len(set(counts)) == 1
-    ):
-        return tuple(zip(first, *others, strict=True))
-    for count in counts[1:] if t.constant(strict, "strict") else ():
-        t.e.raise_unless(t.operate(ast.Eq, count, counts[0]), "ValueError", ["zip() arguments differ in length"])
-    return t.alongside(
-        every, functools.partial(_extreme, "min", t), lambda k: tuple(t.item_of(series, k) for series in every)
-    )
-
-
-@implements(reversed)
-def _reversed(t: Tracer, iterable: Any) -> Any:
-    if is_sequence(iterable):
-        return iterable[::-1]
-    series = t.series(iterable)
-    return Series(t.operate(ast.Sub, t.count_of(series), 1), -1, -1, functools.partial(t.item_of, series))
 
 
 def _is_vector(thing: Any) -> bool:

@@ -76,6 +76,10 @@ class Frame:
         self.sealed: list[Any] = []  # The buffers that carry its result.
         self.shared: dict[str, Any] = {}  # What the parallel loops around this point carry.
 
+    def held(self, name: str) -> Any:
+        """The entry for a name here or in the frames around, or None."""
+        return self.cells.get(name, self.names.get(name, self.parent.held(name) if self.parent else None))
+
     def variable(self, name: str) -> Any:
         """The Variable that a name can accumulate in, or None."""
         entry, shared = self.names.get(name), self.shared.get(name)
@@ -103,7 +107,7 @@ class Lessons:
     item_types: dict[tuple[Any, int], tuple[str, bool]] = field(default_factory=dict)
     # Comprehensions that cannot be unrolled, though their first iterable is short.
     looping: set[ast.AST] = field(default_factory=set)
-    # The `for` loops that resize what they run over, and by their order there, the lists that must then grow beforehand.
+    # The loops and comprehensions that resize what they run over, with the places of those among its Series.lists.
     resizing: dict[ast.AST, set[int]] = field(default_factory=dict)
     # The functions that stand for comprehensions, which must stay the same.
     invented: dict[tuple[ast.AST, str], Definition] = field(default_factory=dict)
@@ -139,9 +143,6 @@ class Scope:
         self._steps = 0
         self.lessons = lessons
         self.callers: list[Frame] = []
-        self.walk: tuple[ast.AST, list[Any]] | None = (
-            None  # The `for` whose iterable is being evaluated, and its lists.
-        )
         self.frozen: dict[int, tuple[Any, str]] = {}  # The lists and dicts that may not be changed, and why.
         # For the schedule: the functions met, the loops that do not become a For, and the numbers that it names.
         self.definitions: set[Definition] = set()

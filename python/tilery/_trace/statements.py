@@ -143,7 +143,7 @@ class Statements(Comprehensions):
         if in_place and is_array(old):
             self._update_array(old, ..., function, value, in_place)
         elif in_place and op is ast.Add and isinstance(old := resolve(old), list | RunTimeList):
-            LIST_METHODS["extend"](self, old, value)
+            LIST_METHODS["extend"](self, old, self.settle(value))
         elif in_place and is_container(old):
             self.refuse("this operator does not change a list or dict in a kernel; assign its result instead")
         elif not (variable and is_numeric(value) and e.accumulate_into(variable, function, value)):

@@ -24,6 +24,15 @@ class Unreachable(Exception):
 
 
 @dataclass(frozen=True, eq=False)
+class Guard:
+    """A change that a loop over a Series cannot follow."""
+
+    is_broken: Callable[[], bool]
+    message: str
+    names: frozenset[str] = frozenset()  # Which the loop may not bind.
+
+
+@dataclass(frozen=True, eq=False)
 class Series:
     """What a sequential loop runs over: `item(i) for i in range(start, stop, step)`."""
 
@@ -34,9 +43,24 @@ class Series:
     # If it is a product: the series that nested loops would run over, and what makes an item of theirs.
     factors: tuple["Series", ...] = ()
     combine: Callable[[tuple[Any, ...]], Any] = tuple
-    # If it runs forwards over lists: those, and what gives its length as they stand now.
-    lists: tuple["RunTimeList", ...] = ()
-    recount: Callable[[], Any] | None = None
+    is_unrolled: bool = False  # Like a tuple, whose items may differ in kind.
+    computes: bool = False  # Taking an item runs the user's code, so each is taken once, in order.
+    sources: tuple[Any, ...] = ()  # The lists, dicts and vectors that its items are read from.
+    has_item: Callable[[Any], Any] | None = None  # At a position, once its lists have been resized.
+    guards: tuple[Guard, ...] = ()
+
+    @property
+    def lists(self) -> list[Any]:
+        return [source for source in self.sources if isinstance(source, list | RunTimeList)]
+
+
+@dataclass(frozen=True, eq=False)
+class Iterator:
+    """What Python works out only as it is run over."""
+
+    start: Callable[[], Any]  # Gives a Series or a comprehensions.Generator.
+    # In a list, so that it crosses loops and branches. None for the view of a dict, which is never used up.
+    is_used: list[Any] | None = field(default_factory=lambda: [False])
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +81,9 @@ class RunTimeList:
     first_length: Any
     model: Any = None  # An item, of values that only have types; None until one is seen.
     columns: list[Any] = field(default_factory=list)
-    resizes: int = 0  # How many changes of its length have been traced.
+    # How many changes have been traced: of any kind, and of its length.
+    changes: int = 0
+    resizes: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +148,7 @@ def parts_of(tree: Any) -> Any:
 def is_static(thing: Any) -> bool:
     if is_tree(thing):
         return all(map(is_static, parts_of(thing)))
-    return not isinstance(thing, Value | Tile | Series | Space | RunTimeList | Grown | Text | Structure)
+    return not isinstance(thing, Value | Tile | Series | Iterator | Space | RunTimeList | Grown | Text | Structure)
 
 
 def resolve(thing: Any) -> Any:
@@ -168,6 +194,6 @@ def describe_type(thing: Any) -> str:
     elif isinstance(thing, RunTimeList | Grown):
         name = "list whose length is found at run time"
     else:
-        name = "iterator" if isinstance(thing, Series | Space) else "str" if isinstance(thing, Text) else None
-        name = name or type(thing).__name__
+        name = "iterator" if isinstance(thing, Series | Iterator | Space) else type(thing).__name__
+        name = "str" if isinstance(thing, Text) else name
     return "None" if thing is None else f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
