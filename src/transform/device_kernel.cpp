@@ -348,10 +348,23 @@ void DeviceKernel::launch_aligned(const Nest& nest, int width, const Linear& anc
   });
 }
 
+// A team would then spend longer in meeting than one thread does on all the work.
+bool DeviceKernel::only_repeats_short_loops(const Ops& statements) {
+  constexpr int64_t kFewIterations = 8;
+  const auto needs_team = [&](Op* op) {
+    if (!is_shared_out(op)) return op->is(Kind::Alloc);
+    Op* most = mapping_of(op) == 0 ? most_iterations(rewriter_, Nest(op)) : nullptr;
+    return !most || !holds(b, b.le(most, b.index(kFewIterations)));
+  };
+  const auto repeats = [](Op* op) { return is_loop(op) && !is_shared_out(op); };
+  return std::ranges::any_of(statements, repeats) &&
+         std::ranges::none_of(statements, [&](Op* statement) { return any_op(statement, needs_team); });
+}
+
 void DeviceKernel::run_once(const Ops& statements, const std::function<void()>& before,
                             const std::function<void()>& after) {
   needs_whole_group_ = true;
-  plan_team(statements);
+  if (!only_repeats_short_loops(statements)) plan_team(statements);
   launch(b.index(1), [&](Op*) {
     before();
     for (Op* statement : statements) rewriter_.emit(statement);

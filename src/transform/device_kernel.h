@@ -47,6 +47,7 @@ class DeviceKernel {
  private:
   void survey(const ir::Ops& statements, bool repeated);
   bool has_few_reductions(const Nest& nest) const;
+  bool only_repeats_short_loops(const ir::Ops& statements);
   void plan_team(const ir::Ops& statements);
   bool plan_interleaved_teams(const Nest& nest);
   void survey_between(const Nest& nest);

@@ -146,6 +146,18 @@ def test_the_loop_is_then_parallel(function):
     assert "its iterations may run in any order" in report(function, np.zeros(1003))
 
 
+def test_without_reordering_the_first_of_equal_zeros_is_kept(backend):
+    def greatest(x):
+        best = -np.inf
+        for value in x:
+            if value > best:
+                best = value
+        return best
+
+    x = np.r_[-np.ones(3), -0.0, np.zeros(1000)]
+    assert np.signbit(backend.kernel(greatest, reorder=False)(x))
+
+
 def test_a_counter_may_run_through_a_nest(backend):
     def flattened(a):
         out, k = np.zeros(a.size + len(a)), 0
@@ -175,7 +187,7 @@ def test_a_counter_that_a_grid_reads_is_still_a_race():
         k = 0
         for i in ty.grid(len(out)):
             out[i] = k
-            k += 1
+            k += 1  # noqa: SIM113  (The counter is the race.)
 
     with pytest.raises(ty.RaceError):
         ty.kernel(numbered)(np.zeros(100))

@@ -94,6 +94,23 @@ def depths(heap, keys):
     return out
 
 
+def test_one_thread_runs_a_recurrence_whose_inner_loops_are_short(backend):
+    def filtered(x, weights):
+        out, state = np.empty_like(x), 0.0
+        for i in range(len(x)):
+            pull = 0.0
+            for j in range(len(weights)):
+                pull += weights[j] * state
+            out[i] = state = x[i] + 0.01 * pull
+        return out
+
+    for count in (2, 50):
+        x, weights = np.linspace(0, 1, 300), np.linspace(0, 1, count)
+        backend.agrees(filtered, x, weights)
+        source = ty.kernel(filtered).compile(x, weights, target="cuda:sm_80").source
+        assert ("__shfl" in source) == (count == 50)
+
+
 def test_a_search_reads_its_key_and_stores_its_count_once(backend):
     heap = np.sort(normal(63))
     for keys in (normal(301), normal(602)[::2], heap, heap[:0]):

@@ -34,6 +34,27 @@ bool counts_rounds(const Op* var, const Op& loop) {
   return !jumps && steps == 1 && var->parent->depth <= loop.parent->depth;
 }
 
+// Whether an offset moves ever further as a loop goes on, rather than wrapping round or stopping at a limit.
+bool advances_with(Op* offset, const Op* index, int depth = 0) {
+  constexpr int kDeepest = 6;
+  return std::ranges::any_of(linear_form(offset).terms, [&](const Linear::Term& term) {
+    const Op* atom = term.atom;
+    if (atom == index || depth == kDeepest) return atom == index;
+    const auto advances = [&](Op* operand) { return advances_with(operand, index, depth + 1); };
+    switch (atom->kind) {
+      case Kind::Add:
+      case Kind::Sub:
+      case Kind::Mul: return std::ranges::any_of(atom->operands, advances);
+      case Kind::Select: return advances(atom->operands[1]) && advances(atom->operands[2]);
+      case Kind::Assume:
+      case Kind::Splat:
+      case Kind::Shr:
+      case Kind::FloorDiv: return advances(atom->operands[0]);
+      default: return false;
+    }
+  });
+}
+
 }  // namespace
 
 bool ends_with_its_array(const Op& loop) {
@@ -46,7 +67,7 @@ bool ends_with_its_array(const Op& loop) {
     return var && counts_rounds(var, loop);
   };
   return !any_op(&loop, [&](const Op* op) {
-    return op != &loop && (transform::is_loop(op) || op->has(kEffect) || op->is(Kind::Tasks));
+    return op != &loop && (transform::is_loop(op) || op->has(kEffect) || op->is(Kind::Tasks) || op->is(Kind::Launch));
   }) && std::ranges::any_of(loop.regions, [&](const Block* region) { return std::ranges::any_of(region->ops, walks); });
 }
 
@@ -65,9 +86,7 @@ bool may_run_long(const Op& loop, bool is_outermost) {
     if (is_innermost && is_access(op) && op->parent == &loop.body() &&
         linear_form(transform::offset_of(op)).factor_of(index) != 0)
       return true;
-    const auto moves = [&](const Op* operand) {
-      return operand->dtype() == DType::Index && transform::depends_on(operand, index);
-    };
+    const auto moves = [&](Op* operand) { return operand->dtype() == DType::Index && advances_with(operand, index); };
     const bool streams = op->is(Kind::LoadLanes) || op->is(Kind::StoreLanes);
     return (streams || !is_outermost) && std::ranges::any_of(op->operands, moves);
   };

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "transform/expand/expansions.h"
+#include "transform/loops.h"
 
 namespace tilery::transform {
 namespace {
@@ -85,9 +86,8 @@ Op* wrap_or_divide(Builder& b, const Target& target, Op* x, Op* y) {
 
 // Whether a scalar index steps with a loop, past a divisor that does not. A branch on it is then easy to predict.
 bool counts_round(Op* x, const Op* y) {
-  const auto is_loop_index = [](const Linear::Term& term) { return term.atom->is(Kind::None); };
   return x->type == value_type(DType::Index) && !y->is(Kind::Const) && y->parent->depth < x->parent->depth &&
-         std::ranges::any_of(linear_form(x).terms, is_loop_index);
+         is_counted(x);
 }
 
 // The remainder is exact, so the quotient is derived from it, and then moved to the nearest whole number.
