@@ -52,6 +52,7 @@ LaneBody::LaneBody(Rewriter& rewriter, const Target& target, const LaneLoop& loo
     : rewriter_(rewriter),
       b(rewriter.builder()),
       loop_(loop),
+      target_(target),
       access_(b, target, lanes),
       lanes_(lanes),
       first_(first),
@@ -63,6 +64,7 @@ void LaneBody::build() {
 }
 
 std::optional<Op*> LaneBody::rewrite(Op* old) {
+  if (is_alone_) return std::nullopt;
   if (is_access(old)) return array_of(old)->is(Kind::Var) ? access_variable(old) : access_memory(old);
   if (!inside(old, loop_.op->body())) return std::nullopt;
   // It need not hold in lanes that are masked off.
@@ -273,16 +275,6 @@ void LaneBody::divergent_for(const Op* old) {
   Op* index = b.load(counter);
   under(within_mask(b.lt(index, extent)), [&] { rewriter_.inline_block(old->body(), {index}); });
   b.store(counter, b.add(index, 1));
-  b.end();
-}
-
-void LaneBody::divergent_while(const Op* old) {
-  Op* running = b.var_holding(within_mask(b.boolean(true)));
-  b.begin(Kind::While, {}, {});
-  under(b.load(running), [&] { b.store(running, within_mask(rewriter_.inline_block(*old->regions[0])[0])); });
-  b.yield({any(b.load(running))});
-  b.enter(1);
-  under(b.load(running), [&] { rewriter_.inline_block(*old->regions[1]); });
   b.end();
 }
 

@@ -52,11 +52,16 @@ class LaneBody {
   ir::Op* lane_by_lane(const ir::Op* old, const ir::Ops& operands);
   void branch(const ir::Op* old);
   void divergent_for(const ir::Op* old);
-  void divergent_while(const ir::Op* old);
+
+  // In lane_while.cpp.
+  void divergent_while(ir::Op* old);
+  int most_stragglers(const ir::Op* old);
+  void finish_alone(ir::Op* old, ir::Op* running);
 
   ir::Rewriter& rewriter_;
   ir::Builder& b;
   const LaneLoop& loop_;
+  const Target& target_;
   LaneAccess access_;
   int lanes_;
   ir::Op* first_;
@@ -65,6 +70,7 @@ class LaneBody {
   std::unordered_map<const ir::Op*, ir::Op*> mask_at_declaration_;
   std::unordered_map<const ir::Op*, ir::Ops> records_;  // The fields so far, by AccessPlan::leader.
   LaneUpdates updates_;
+  bool is_alone_ = false;  // Whether the code being built is that of a single lane.
 };
 
 }  // namespace tilery::transform

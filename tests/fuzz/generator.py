@@ -425,6 +425,23 @@ class Writer:
                         {k} = ({k} * {k} + 3) % 17 // 2 * 3 + {v}.dtype.type({term})
                     {v}[{i}] = {k}"""
 
+    def stragglers(self, v, i, j, k):
+        """A few elements take far more rounds than their neighbours."""
+        a = self.array(1, LARGEST_LOOPED)
+        limit = self.pick(f"(60 if {i} % 23 == 5 else {i} % 3)", f"({i} * {i} % 61) ** 2 // 50", f"{i} % 40 + n")
+        ends = self.pick(f"({k} + {i}) % 37 == 0", f"{a}[({i} + {j}) % len({a})].real > 6", f"{j} > len({a})")
+        step = self.pick(f"{k} = ({k} * 5 + {j}) % 101", f"{v}[{i}] += {j} & 3", f"{k} += int({a}[{j}].real > 0)")
+        head, count = self.pick((f"while {j} < {limit}:", f"{j} += 1"), (f"for {j} in range({limit}):", "pass"))
+        return f"""
+                {v} = np.zeros(len({a}), np.{self.pick("int32", "int64")})
+                for {i} in {self.pick("ty.grid", "range")}(len({a})):
+                    {j}, {k} = 0, {i} % 9
+                    {head}
+                        {step}
+                        if {ends}: break
+                        {count}
+                    {v}[{i}] += {self.pick(k, k, f"{k} + 128 * {j}")}"""
+
     def searches(self, v, i, j, k):
         """A loop whose rounds mostly change nothing, alone or for each of several elements."""
         a, each = self.array(1, LARGEST_LOOPED), f"{i}_"
@@ -529,7 +546,7 @@ class Writer:
             lambda: self.tiles(v, *loops),
             lambda: self.elements(v, *loops),
             lambda: self.random.choice([self.rounds, self.matrices, self.cursors, self.sweeps])(v, *loops),
-            lambda: self.random.choice([self.steps, self.flights])(v, *loops),
+            lambda: self.random.choice([self.steps, self.flights, self.stragglers])(v, *loops),
             lambda: self.random.choice([self.searches, self.in_place, self.carriers])(v, *loops),
         )
         return textwrap.dedent(text).strip()

@@ -168,3 +168,38 @@ def test_vectors_overlap_the_long_rounds_of_their_elements(backend):
     angles = normal(1003).astype(np.float64)
     backend.agrees(pendulums, angles, 20)
     assert "4 vectors a step" in str(ty.kernel(pendulums).explain(angles, 20, target="cpu:x86-64-v4"))
+
+
+def least_factors(numbers):
+    out, primes, trials = np.zeros_like(numbers), 0, 0
+    for i in range(len(numbers)):
+        factor = 2
+        while factor * factor <= numbers[i] and numbers[i] % factor != 0:
+            factor += 1
+            trials += 1
+        out[i] = factor
+        for divisor in range(2, numbers[i] // 2):
+            if numbers[i] % divisor == 0:
+                break
+        else:
+            primes += 1
+    return out, primes, trials
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int64])
+def test_the_last_lanes_of_a_while_finish_alone(backend, dtype):
+    numbers = np.arange(1500, 2007).astype(dtype)
+    backend.agrees(least_factors, numbers)
+    assert "finish_alone" in str(ty.kernel(least_factors).explain(numbers, target="cpu:x86-64-v4"))
+
+
+def test_a_lane_that_is_alone_still_raises(backend):
+    def first_zeros(x, starts):
+        for i in range(len(starts)):
+            while x[starts[i]] != 0:
+                starts[i] += 1
+
+    starts = np.zeros(100, np.int64)
+    starts[37] = 1
+    backend.agrees(first_zeros, np.arange(90) % 80, starts)
+    backend.agrees(first_zeros, np.arange(90), starts)
