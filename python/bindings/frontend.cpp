@@ -92,6 +92,7 @@ void bind_types(nb::module_& module) {
       .def_prop_ro("is_array", &Value::is_array)
       .def_prop_ro("rank", &Value::rank)
       .def_prop_ro("shape", shape_of)
+      .def_prop_ro("last_read", [](const Value& value) { return value.storage ? value.storage->last_read : 0; })
       .def_prop_ro("last_write", [](const Value& value) { return value.storage ? value.storage->last_write : 0; })
       .def("set_name", set_name);
   nb::class_<Tile>(module, "Tile")

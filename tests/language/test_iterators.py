@@ -177,12 +177,69 @@ def multiplies_copies(x):
         total += a * b
         many[-1] += 1
         few[1] += 1
+    for i, j in itertools.product(x[:3], range(2)):
+        x[2] += i + j
+    for value in itertools.chain(x[:2], few, (2 * x[k] for k in (5, 6))):
+        x[1:7] += value
     return total
+
+
+def _total(items):
+    return items.sum() if isinstance(items, np.ndarray) else sum(items)
+
+
+def inspects_an_iterator(x):
+    return _total(value for value in x), bool(value for value in ()), {1: x, 2: 0}.keys() == {2: x, 1: 0}.keys()
+
+
+def takes_few_items_at_compile_time(x):
+    table, total = {"a": 1, "b": 2, "c": 3}, 0.0
+    for weight in (2**-k for k in range(3)):
+        total += weight
+    for name in map(chr, range(97, 100)):
+        total += table[name]
+    for weight, value in zip((table[name] for name in table), x, strict=False):
+        total += weight * value
+    return total
+
+
+def keeps_a_generator_across_a_branch(x):
+    factor = x[2]
+    held = {"items": itertools.chain((value * factor for value in (1, 2)), (3,))}
+    alias = held["items"]
+    if x[3] > 1:
+        x[0] = 5
+    return sum(alias)
+
+
+def writes_what_a_filter_does_not_read(x):
+    square = x[:16].reshape(4, 4)
+    for k, place in enumerate((i, j) for i in range(square.shape[0]) for j in range(i)):
+        square[place] = k
+    for k, part in enumerate(part for part in (x[20:], None, x[30:]) if part is not None):
+        part += k
+
+
+def chooses_an_iterator(x):
+    parts, total = (x[1], -x[2]), 0
+    for value in reversed(parts) if x[3] > 2 else parts:
+        total = 10 * total + value
+    return total
+
+
+def stops_a_map_early(x):
+    return all(map(lambda i: x[i] < 5, range(100)))  # noqa: C417
 
 
 @pytest.mark.parametrize(
     "function",
     [
+        inspects_an_iterator,
+        takes_few_items_at_compile_time,
+        keeps_a_generator_across_a_branch,
+        writes_what_a_filter_does_not_read,
+        chooses_an_iterator,
+        stops_a_map_early,
         pops_in_a_comprehension,
         appends_in_a_comprehension,
         changes_the_next_item,
@@ -260,6 +317,14 @@ def writes_under_a_numbered_filter(x):
         x[-k] = value
 
 
+def writes_what_a_helper_read(x):
+    def is_large(i):
+        return x[i] > 3
+
+    for a, b in itertools.pairwise(is_large(i) for i in range(9)):
+        x[8] = a & b
+
+
 def rebinds_under_a_numbered_filter(x):
     least = 0
     for k, value in enumerate(value for value in x if value > least):
@@ -274,10 +339,11 @@ def rebinds_under_a_numbered_filter(x):
         (adds_keys_through_a_view, "changes the size of the dict"),
         (shifts_under_pairwise, "changes what pairwise is reading"),
         (writes_under_pairwise, "changes what pairwise is reading"),
-        (appends_under_chain, "changes what chain is reading"),
+        (appends_under_chain, "resize a list that chain"),
         (appends_under_a_strict_zip, "a strict zip"),
-        (writes_under_a_numbered_filter, "write it in .., as a list"),
-        (rebinds_under_a_numbered_filter, "write it in .., as a list"),
+        (writes_under_a_numbered_filter, "collect the items in a list first"),
+        (writes_what_a_helper_read, "changes what pairwise is reading"),
+        (rebinds_under_a_numbered_filter, "collect the items in a list first"),
     ],
 )
 def test_a_change_that_a_loop_cannot_follow_is_refused(function, cause):

@@ -120,7 +120,7 @@ class Calls(Loops):
                 return self.outside_attribute(kind, name)
         if isinstance(holder, str) and name in ("format", "join"):
             return library.Bound(library.STRING_METHODS[name], holder, name)
-        if isinstance(holder, tuple | list | dict | RunTimeList | Text):
+        if isinstance(holder, tuple | list | dict | RunTimeList | Text | Iterator):
             methods = library.DICT_METHODS if isinstance(holder, dict) else library.LIST_METHODS
             if name not in methods or not hasattr(list if kind is RunTimeList else kind, name):
                 self.refuse(f"'.{name}' of {describe_type(holder)} is not supported in a kernel")
@@ -173,7 +173,8 @@ class Calls(Loops):
             return arg if isinstance(callee.holder, Instance | tuple) else self.settle(arg)
         if any(callee is consumer for consumer in CONSUMERS):
             begun = self.begin(arg)
-            return begun if isinstance(begun, Generator) else self.settle(Iterator(lambda: begun))
+            stays = isinstance(begun, Generator) or (begun.computes and callee in (any, all))
+            return begun if stays else self.settle(Iterator(lambda: begun))
         is_known = id(callee) in library.FUNCTIONS or isinstance(callee, BuiltinFunctionType) or callee is frozenset
         return self.settle(arg) if is_known or _package_of(callee) == "numpy" else arg
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from tilery._trace.desugar import call, load, walrus_targets
 from tilery._trace.expressions import MOST_UNROLLED, Expressions
-from tilery._trace.flow import Comprehension, Definition, free_names
-from tilery._trace.iterating import sizes_of, unchanging
+from tilery._trace.flow import Comprehension, Definition
+from tilery._trace.iterating import sizes_of
 from tilery._trace.scope import Frame
-from tilery._trace.values import Iterator, NeedsConstant, Retrace, RunTimeList, Series
+from tilery._trace.values import Iterator, NeedsConstant, Retrace, RunTimeList, Series, is_array, is_container
 
 CONSUMERS = (sum, min, max, any, all, next, math.prod)
 
@@ -136,18 +136,41 @@ class Comprehensions(Expressions):
             return self.list_of(begun)
         return tuple(self.each(begun)) if begun.is_unrolled else begun
 
+    def collected(self, begun: Generator | Series, what: str) -> Series:
+        """Takes all the items now, so a loop over them must leave alone whatever went into them."""
+        outer, began = (self.values_read, self.names_read), self.e.now()
+        values: list[Any] = []
+        names: set[tuple[Frame, str]] = set()
+        self.values_read, self.names_read = values, names
+        try:
+            series = self.series(self.list_of(begun))
+        finally:
+            self.values_read, self.names_read = outer
+        source = begun.iterable if isinstance(begun, Generator) else begun
+        read = {
+            id(each): each
+            for each in (*source.sources, *values)
+            if is_container(each) or isinstance(each, RunTimeList) or (is_array(each) and each.last_read >= began)
+        }
+        if self.values_read is not None:
+            self.values_read += read.values()
+            self.names_read |= names
+        guard = replace(self.unchanging(list(read.values()), what), names=frozenset(names))
+        return replace(series, guards=(*source.guards, guard))
+
+    def unrolled_if_short(self, series: Series) -> Series:
+        """What is computed from a few items may need them at compile time."""
+        return replace(series, is_unrolled=self.is_short(series))
+
     def stream(self, iterable: Any) -> Series:
         """For those that take each item once, in order."""
         generator = self.begin(iterable)
         if not isinstance(generator, Generator):
             return self.series(generator)
-        node, source, frame = generator.node, generator.iterable, generator.own_frame()
-        assert isinstance(node, ast.GeneratorExp)
         if not generator.is_one_to_one():
-            series = self.series(self.list_of(generator))
-            read = [*source.sources, *map(frame.held, free_names(node))]
-            guard = unchanging(read, "a generator with `if` or a second `for`", "write it in [], as a list")
-            return replace(series, guards=(replace(guard, names=frozenset(free_names(node))),))
+            return self.collected(generator, "a generator with `if` or a second `for`")
+        node, source, frame = generator.node, self.unrolled_if_short(generator.iterable), generator.own_frame()
+        assert isinstance(node, ast.GeneratorExp)
 
         def item(position: Any) -> Any:
             taken = self.item_of(source, position)

@@ -107,8 +107,7 @@ class Containers(Scope):
         if id(container) in self.frozen:
             kind = getattr(container, "kind", type(container))
             self.refuse(f"this {kind.__name__} cannot be changed: {self.frozen[id(container)][1]}")
-        if isinstance(container, RunTimeList):
-            container.changes += 1
+        self.changes[id(container)] += 1
         return container
 
     def settle(self, thing: Any) -> Any:

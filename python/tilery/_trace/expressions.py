@@ -28,6 +28,7 @@ from tilery._trace.values import (
     is_sequence,
     is_static,
     is_tree,
+    is_view,
     resolve,
 )
 
@@ -76,6 +77,11 @@ class Expressions(Iterating):
         value = resolve(method(node))
         if is_tree(value) and isinstance(node, _MAKE_TREES):
             self.limit_size(value)
+        if isinstance(value, Iterator) and value.origin is None:
+            value.origin = node
+            value = resolve(self.settle(value)) if node in self.lessons.eager else value
+        if self.values_read is not None:
+            self.values_read.append(value)
         return value
 
     def call(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -97,7 +103,7 @@ class Expressions(Iterating):
 
     def truth(self, value: Any) -> Any:
         value = resolve(value)
-        if isinstance(value, RunTimeList | Series) or (isinstance(value, Iterator) and value.is_used is None):
+        if isinstance(value, RunTimeList | Series) or is_view(value):
             value = self.count_of(self.series(value))
         return (
             self.e.python_bool(value) if isinstance(value, Value | Tile) else isinstance(value, Instance) or bool(value)
@@ -441,6 +447,10 @@ class Expressions(Iterating):
         return chain(self.evaluate(node.left), 0)
 
     def _compare(self, op: type, left: Any, right: Any) -> Any:
+        if op in (ast.Eq, ast.NotEq) and all(map(is_view, (left, right))):
+            left, right = self.settle(left), self.settle(right)
+            if is_static([left, right]):
+                return OPERATORS[op][1](frozenset(left), frozenset(right))
         if op in (ast.Is, ast.IsNot):
             if all(isinstance(side, Value | bool) for side in (left, right)) and left is not right:
                 if not all(isinstance(side, bool) or (side.weak and side.dtype == "bool") for side in (left, right)):

@@ -17,6 +17,7 @@ from tilery._trace.source import File, FunctionNode
 
 RESULT = ".result"
 _RETURNED = ".returned"
+_TAKE_ALL_ITEMS = {"sum", "min", "max", "any", "all", "next", "prod", "list", "tuple", "dict", "sorted", "join"}
 
 Loop = ast.For | ast.While
 Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
@@ -73,24 +74,6 @@ def names(nodes: Iterable[ast.AST], context: type[ast.expr_context]) -> set[str]
         else:
             pending.extend(ast.iter_child_nodes(node))
     return found
-
-
-def free_names(node: ast.GeneratorExp) -> set[str]:
-    """The names around it that a generator reads as it runs."""
-    parts = [node.elt, *node.generators[0].ifs, *node.generators[1:]]
-    return names(parts, ast.Load) - names((clause.target for clause in node.generators), ast.Store)
-
-
-def _read_later(node: ast.AST | None) -> set[str]:
-    """The names that the generators within an expression's value have yet to read."""
-    match node:
-        case ast.GeneratorExp():
-            return free_names(node) | _read_later(node.generators[0].iter)
-        case (
-            ast.Tuple(parts) | ast.List(parts) | ast.Call(ast.Name("enumerate" | "zip" | "map") | ast.Constant(), parts)
-        ):
-            return set().union(*map(_read_later, parts))
-    return set()
 
 
 def same_place(target: ast.expr, node: ast.expr) -> bool:
@@ -158,6 +141,7 @@ class Definition:
         self.after: dict[ast.AST, set[str]] = {}  # What is live after a loop.
         self._numbers = itertools.count()
         self._enclosed: set[str] = set()
+        self._deferred: dict[str, set[str]] = {}  # By name: those that the generators in its value have yet to read.
         self._exposed: dict[ast.AST, set[str]] = {}
 
         body = desugar([like(node.body, ast.Return(node.body))] if isinstance(node, ast.Lambda) else node.body)
@@ -168,8 +152,13 @@ class Definition:
         self.locals = names(self.body, ast.Store) - self.nonlocals
         parameters = {parameter.arg for parameter in ast.walk(node.args) if isinstance(parameter, ast.arg)}
         self.cells = _nonlocal_names(ast.walk(node)) & (self.locals | parameters)  # Inner functions rebind these.
-        self._live_before(self.body, {RESULT})
-        # An inner function, or a generator that is kept, may read its names at any time.
+        for statement in _own_statements(self.body):
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and (later := self._read_later(statement.value)):
+                targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+                for name in names(targets, ast.Store) | names(targets, ast.Load):
+                    self._deferred.setdefault(name, set()).update(later)
+        self._live_before(self.body, {RESULT, *self._deferred.get(RESULT, ())})
+        # An inner function may read its names whenever it is called.
         for live in (*self.live.values(), *self.after.values()):
             live |= self._enclosed
 
@@ -229,12 +218,28 @@ class Definition:
         statements = [assign(node, broke, False), *before, ast.copy_location(loop, node), *undo]
         return statements + _unless(node, stops, otherwise), (stops - {broke}) | more
 
+    def _read_later(self, value: ast.expr | None) -> set[str]:
+        """The names that the generators within a value may read after it has been computed."""
+        found: set[str] = set()
+        pending: list[ast.AST] = [value] if value else []
+        while pending:
+            match node := pending.pop():
+                case ast.Call(ast.Name(callee) | ast.Attribute(attr=callee)) if callee in _TAKE_ALL_ITEMS:
+                    continue
+                case ast.Name(name):
+                    found |= self._deferred.get(name, set())
+                case ast.GeneratorExp(element, [first, *rest]):
+                    own = (inner.target for inner in ast.walk(node) if isinstance(inner, ast.comprehension))
+                    found |= names([element, *first.ifs, *rest], ast.Load) - names(own, ast.Store)
+            pending.extend(ast.iter_child_nodes(node))
+        return found
+
     def _reads(self, node: ast.AST) -> set[str]:
         # A := may be skipped, and then leaves what the name had.
         found = walrus_targets(node)
         for inner in ast.walk(node):
             if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Load):
-                found.add(inner.id)
+                found |= {inner.id, *self._deferred.get(inner.id, ())}
             elif isinstance(inner, ast.FunctionDef | ast.Lambda):
                 parameters = {parameter.arg for parameter in ast.walk(inner.args) if isinstance(parameter, ast.arg)}
                 self._enclosed |= names([inner], ast.Load) - parameters
@@ -253,13 +258,13 @@ class Definition:
                 live = live | self._reads(node) | names([node.target], ast.Store)
             elif not isinstance(node, ast.AnnAssign) or node.value:
                 live = (live - names([node], ast.Store)) | self._reads(node)
-                self._enclosed |= _read_later(getattr(node, "value", None))
         return live
 
     def _live_before_loop(self, node: Loop, after: set[str]) -> set[str]:
         header = self._reads(node.test if isinstance(node, ast.While) else node.iter)
         bound = names([node.target], ast.Store) if isinstance(node, ast.For) else set()
-        head = after | set(self.loops[node].stops) | (header if isinstance(node, ast.While) else _read_later(node.iter))
+        each_round = header if isinstance(node, ast.While) else self._read_later(node.iter)
+        head = after | set(self.loops[node].stops) | each_round
         # What the body reads before it binds does not depend on what follows it, so it is found once.
         if node not in self._exposed:
             self._exposed[node] = self._live_before(node.body, set()) - bound

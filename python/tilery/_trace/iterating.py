@@ -16,39 +16,18 @@ from tilery._trace.values import (
     Value,
     describe_type,
     is_array,
-    is_container,
     is_sequence,
-    parts_of,
     resolve,
 )
 
 MOST_ITEMS = 256
+_LENGTH = "the length of what is unpacked or collected"
 
 
 def sizes_of(series: Series) -> list[tuple[bool, int]]:
     """For each of its lists, a mark that differs once that may have been resized."""
     lists = map(resolve, series.lists)
     return [(True, each.resizes) if isinstance(each, RunTimeList) else (False, len(each)) for each in lists]
-
-
-def unchanging(things: Sequence[Any], what: str, remedy: str) -> Guard:
-    """Guards the arrays, lists and dicts among some things against any change."""
-
-    def marks() -> list[Any]:
-        return [
-            each.last_write if isinstance(each, Value) else each.changes if isinstance(each, RunTimeList) else len(each)
-            for each in map(resolve, things)
-            if isinstance(each, Value | RunTimeList) or is_container(each)
-        ]
-
-    def contents() -> list[Any]:
-        return [part for each in things if is_container(each) for part in parts_of(each)]
-
-    first_marks, first_contents = marks(), contents()
-    return Guard(
-        lambda: marks() != first_marks or any(a is not b for a, b in zip(contents(), first_contents, strict=False)),
-        f"this loop changes what {what} is reading; {remedy}",
-    )
 
 
 class Iterating(Reporting):
@@ -67,6 +46,17 @@ class Iterating(Reporting):
 
     def has_item(self, series: Series, position: Any) -> Any:
         return series.has_item(position) if series.has_item else self.operate(ast.Lt, position, self.count_of(series))
+
+    def unchanging(self, things: Sequence[Any], what: str) -> Guard:
+        """Guards some arrays, lists and dicts against any change."""
+
+        def marks() -> list[int]:
+            every = (*things, *map(resolve, things))
+            return [each.last_write if isinstance(each, Value) else self.changes[id(each)] for each in every]
+
+        first = marks()
+        message = f"this loop changes what {what} is reading; collect the items in a list first, or loop over indices"
+        return Guard(lambda: marks() != first, message)
 
     def check_guards(self, series: Series) -> None:
         for guard in series.guards:
@@ -154,19 +144,23 @@ class Iterating(Reporting):
             self.refuse("ty.tile and ty.grid can only be looped over directly, by a for statement")
         self.refuse(f"{describe_type(iterable)} is not iterable; use range, an array or a tuple", "TypeError")
 
-    def each(self, series: Series, expected: int | None = None) -> Iterable[Any]:
-        """The items, one by one, of a series whose length is known while tracing, or is `expected`."""
-        what = "the length of what is unpacked or collected"
+    def known_count(self, series: Series, expected: int | None = None) -> int:
+        """The length of a series, which must be known while tracing, or be `expected`."""
         count = self.count_of(series)
         if expected is not None and not series.is_unrolled:
             message = [f"expected {expected} values to unpack, got ", count]
             self.e.raise_unless(self.operate(ast.Eq, count, expected), "ValueError", message)
             count = expected
-        count = self.constant(count, what)
-        if count > MOST_ITEMS and not series.is_unrolled:
-            self.refuse(f"this would unroll {count} items, and the limit is {MOST_ITEMS}; use a for loop or an array")
+        known: int = self.constant(count, _LENGTH)
+        if known > MOST_ITEMS and not series.is_unrolled:
+            self.refuse(f"this would unroll {known} items, and the limit is {MOST_ITEMS}; use a for loop or an array")
+        return known
+
+    def each(self, series: Series, expected: int | None = None) -> Iterable[Any]:
+        """The items, each taken once the last has been used."""
+        count = self.known_count(series, expected)
         k, sizes = 0, sizes_of(series)
-        while k < count if sizes_of(series) == sizes else self.constant(self.has_item(series, k), what):
+        while k < count if sizes_of(series) == sizes else self.constant(self.has_item(series, k), _LENGTH):
             yield self.item_of(series, k)
             self.check_guards(series)
             k += 1

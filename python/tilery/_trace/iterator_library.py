@@ -10,19 +10,23 @@ from typing import Any
 import numpy as np
 
 from tilery._trace.comprehensions import Comprehensions as Tracer
-from tilery._trace.iterating import sizes_of, unchanging
+from tilery._trace.iterating import sizes_of
 from tilery._trace.library import implements
 from tilery._trace.numpy_library.arguments import extents, integer
-from tilery._trace.values import Guard, Iterator, RunTimeList, Series
+from tilery._trace.values import Guard, Iterator, RunTimeList, Series, Value, is_array
 
-# These take their arguments' items one at a time, as their own are asked for.
-STREAMING = set(map(id, (enumerate, zip, map, itertools.pairwise, itertools.chain)))
-
-_USE_A_COPY = "give it a copy, or loop over indices"
+# These take their arguments' items one at a time, as their own are asked for, or not at all.
+STREAMING = set(map(id, (enumerate, zip, map, itertools.pairwise, itertools.chain, isinstance, callable, bool)))
 
 
 def _over(series: Series) -> Iterator:
     return Iterator(lambda: series)
+
+
+def _of_one_size(series: Series, what: str) -> Series:
+    sizes = sizes_of(series)
+    message = f"this loop may resize a list that {what} is reading; give it a copy"
+    return replace(series, guards=(*series.guards, Guard(lambda: sizes_of(series) != sizes, message)))
 
 
 @implements(enumerate)
@@ -35,15 +39,17 @@ def _enumerate(t: Tracer, iterable: Any, start: Any = 0) -> Iterator:
 
 def _zipped(t: Tracer, iterables: Sequence[Any], strict: bool) -> Series:
     every = [t.stream(iterable) for iterable in iterables]
+    if not all(series.is_unrolled for series in every):
+        every = [t.collected(each, "zip") if each.computes and each.is_unrolled else each for each in every]
     zipped = t.alongside(every, lambda k: tuple(t.item_of(series, k) for series in every))
+    if zipped.is_unrolled and not zipped.computes and len(set(map(t.count_of, every))) > 1:
+        zipped = t.unrolled_if_short(replace(zipped, is_unrolled=False))  # Such as a long table, and its own tail.
     if not strict:
         return zipped
     for series in every[1:]:
         is_as_long = t.operate(ast.Eq, t.count_of(series), t.count_of(every[0]))
         t.e.raise_unless(is_as_long, "ValueError", ["zip() arguments differ in length"])
-    sizes = sizes_of(zipped)
-    message = "this loop may resize a list that a strict zip is reading; pass strict=False, or give it a copy"
-    return replace(zipped, guards=(*zipped.guards, Guard(lambda: sizes_of(zipped) != sizes, message)))
+    return _of_one_size(zipped, "a strict zip")
 
 
 @implements(zip)
@@ -56,7 +62,7 @@ def _map(t: Tracer, function: Any, iterable: Any, *others: Any) -> Iterator:
     def mapped(series: Series) -> Series:
         return t.alongside([series], lambda k: t.call(function, list(t.item_of(series, k)), {}), computes=True)
 
-    return Iterator(lambda: mapped(_zipped(t, (iterable, *others), strict=False)))
+    return Iterator(lambda: mapped(t.unrolled_if_short(_zipped(t, (iterable, *others), strict=False))))
 
 
 @implements(reversed)
@@ -71,22 +77,17 @@ def _reversed(t: Tracer, iterable: Any) -> Iterator:
     return _over(replace(series, start=last, stop=-1, step=-1, item=item, factors=(), has_item=has_item))
 
 
-def _fixed(t: Tracer, iterable: Any, what: str) -> tuple[Series, tuple[Guard, ...]]:
-    """A series to be read in any order, and the guards of what it is read from."""
-    source = t.stream(iterable)
-    guards = (*source.guards, unchanging(source.sources, what, _USE_A_COPY))
-    return t.series(t.list_of(source)) if source.computes else source, guards
-
-
 @implements(itertools.pairwise)
 def _pairwise(t: Tracer, iterable: Any) -> Iterator:
     def pairs() -> Series:
-        series, guards = _fixed(t, iterable, "pairwise")
+        series = t.stream(iterable)
+        guard = t.unchanging(series.sources, "pairwise")
+        series = t.collected(series, "pairwise") if series.computes else series
 
         def pair(k: Any) -> Any:
             return t.item_of(series, k), t.item_of(series, t.operate(ast.Add, k, 1))
 
-        return Series(0, t.operate(ast.Sub, t.count_of(series), 1), 1, pair, guards=guards)
+        return Series(0, t.operate(ast.Sub, t.count_of(series), 1), 1, pair, guards=(*series.guards, guard))
 
     return Iterator(pairs)
 
@@ -94,9 +95,16 @@ def _pairwise(t: Tracer, iterable: Any) -> Iterator:
 @implements(itertools.chain)
 def _chain(t: Tracer, *iterables: Any) -> Iterator:
     def chained() -> Series:
-        parts = [_fixed(t, iterable, "chain") for iterable in iterables]
-        series = t.series(tuple(item for part, _ in parts for item in t.each(part)))
-        return replace(series, guards=tuple(guard for _, guards in parts for guard in guards))
+        parts = [t.stream(iterable) for iterable in iterables]
+        places = [(part, k) for part in parts for k in range(t.known_count(part))]
+
+        def item(position: Any) -> Any:
+            if isinstance(position, Value):
+                return t.get_item([t.item_of(*place) for place in places], position)
+            return t.item_of(*places[position])
+
+        whole = t.alongside(parts, item) if parts else Series(0, 0, 1)
+        return _of_one_size(replace(whole, stop=len(places), is_unrolled=True, has_item=None), "chain")
 
     return Iterator(chained)
 
@@ -112,14 +120,18 @@ def _product(t: Tracer, factors: list[Series], combine: Any = tuple) -> Iterator
         return combine(items[::-1])
 
     total = functools.reduce(functools.partial(t.operate, ast.Mult), counts, 1)
-    guard = unchanging([source for factor in factors for source in factor.sources], "product", _USE_A_COPY)
+    guard = t.unchanging([source for factor in factors for source in factor.sources], "product")
     return _over(Series(0, total, 1, item, tuple(factors), combine, guards=(guard,)))
 
 
 @implements(itertools.product)
 def _cartesian(t: Tracer, *iterables: Any, repeat: Any = 1) -> Iterator:
-    copies = [t.list_of(each) if isinstance(each, list | dict | RunTimeList) else each for each in iterables]
-    return _product(t, [t.series(each) for each in copies] * integer(t, repeat, "repeat"))
+    def copy_of(iterable: Any) -> Any:
+        if is_array(iterable) and iterable.rank == 1:
+            return t.e.array(iterable, None)
+        return t.list_of(iterable) if isinstance(iterable, list | dict | RunTimeList) else iterable
+
+    return _product(t, [t.series(copy_of(iterable)) for iterable in iterables] * integer(t, repeat, "repeat"))
 
 
 @implements(np.ndindex)

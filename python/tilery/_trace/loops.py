@@ -13,7 +13,7 @@ from tilery._trace.flow import Loop, names
 from tilery._trace.iterating import sizes_of
 from tilery._trace.reporting import Log
 from tilery._trace.statements import Statements
-from tilery._trace.values import NeedsConstant, Retrace, RunTimeList, Series, Space, Unreachable, resolve
+from tilery._trace.values import NeedsConstant, Retrace, RunTimeList, Series, Space, Unreachable, Value, resolve
 
 # A short loop that rebinds arrays or appends to a list is unrolled while that takes no more operations than this.
 _CHEAP_TO_UNROLL = 3000
@@ -81,6 +81,14 @@ class Loops(Statements):
         assert isinstance(generator.node, ast.GeneratorExp)
         frame, element, live = generator.own_frame(), generator.node.elt, self.frame.definition.live[node]
 
+        unrolls = generator.node not in self.lessons.looping and self.is_short(generator.iterable)
+
+        def require_few(are_few: bool) -> None:
+            """A body is worth repeating only for items that are all known."""
+            if unrolls and not are_few:
+                self.lessons.looping.add(generator.node)
+                raise Retrace
+
         def inside(action: Callable[..., Any], *args: Any) -> Any:
             with self.within(frame):
                 return action(*args)
@@ -88,6 +96,9 @@ class Loops(Statements):
         def go_on(tests: list[ast.expr], clauses: list[ast.comprehension]) -> None:
             if tests:
                 test = inside(self.condition, tests[0])
+                if unrolls and isinstance(test, Value) and self.e.is_decidable(test):
+                    test = self.constant(test, "a comprehension's condition")
+                require_few(not isinstance(test, Value))
                 self.branch(test, lambda: go_on(tests[1:], clauses), lambda: None, live, node)
             elif clauses:
                 run(self.stream(inside(self.evaluate, clauses[0].iter)), *clauses)
@@ -99,7 +110,8 @@ class Loops(Statements):
                 inside(self.assign, clause.target, item)
                 go_on(clause.ifs, list(rest))
 
-            self._run_over(node, clause, series, step)
+            require_few(self.is_short(series))
+            self._run_over(node, clause, self.unrolled_if_short(series) if unrolls else series, step)
 
         run(generator.iterable, *generator.node.generators)
 
@@ -107,7 +119,7 @@ class Loops(Statements):
         """`key` stands for this loop from one trace to the next."""
         sizes, resized = sizes_of(series), self.lessons.resizing.get(key) if series.lists else None
         for guard in series.guards:
-            if guard.names & self.frame.definition.loops[node].assigned:
+            if any((self.frame, name) in guard.names for name in self.frame.definition.loops[node].assigned):
                 self.refuse(guard.message)
 
         def body(item: Any) -> None:

@@ -11,6 +11,8 @@ from tilery._trace.desugar import walrus_targets
 from tilery._trace.flow import RESULT
 from tilery._trace.scope import bound_flag
 from tilery._trace.values import (
+    Iterator,
+    Retrace,
     RunTimeList,
     Text,
     Unreachable,
@@ -108,6 +110,9 @@ class Merging(Containers):
         return self.e.common_type(a, b, depth, _title(name))
 
     def refuse_mismatch(self, name: str, mismatch: Mismatch) -> NoReturn:
+        if origins := {side.origin for side in mismatch.args if isinstance(side, Iterator)} - self.lessons.eager:
+            self.lessons.eager |= origins
+            raise Retrace
         a, b = (describe_type(side) for side in mismatch.args)
         remedy = "give both paths such a value"
         if all(isinstance(side, list | RunTimeList) for side in mismatch.args):

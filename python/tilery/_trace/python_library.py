@@ -70,7 +70,7 @@ def _logical(name: str, t: Tracer, iterable: Any) -> Any:
     if _is_vector(iterable):
         return t.truth(t.e.reduce(name, iterable, (None, False), None))
     # A generator's later items may raise, unless an earlier one ends the search.
-    if isinstance(iterable, Generator) or (items := t.unrolled(iterable)) is None:
+    if isinstance(iterable, Generator | Series) or (items := t.unrolled(iterable)) is None:
         return t.consume(name, iterable)
     combine = functools.partial(t.operate, ast.BitOr if name == "any" else ast.BitAnd)
     return functools.reduce(combine, map(t.truth, items), name == "all")

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import collections
 import contextlib
 import functools
 import weakref
@@ -76,10 +77,6 @@ class Frame:
         self.sealed: list[Any] = []  # The buffers that carry its result.
         self.shared: dict[str, Any] = {}  # What the parallel loops around this point carry.
 
-    def held(self, name: str) -> Any:
-        """The entry for a name here or in the frames around, or None."""
-        return self.cells.get(name, self.names.get(name, self.parent.held(name) if self.parent else None))
-
     def variable(self, name: str) -> Any:
         """The Variable that a name can accumulate in, or None."""
         entry, shared = self.names.get(name), self.shared.get(name)
@@ -109,6 +106,8 @@ class Lessons:
     looping: set[ast.AST] = field(default_factory=set)
     # The loops and comprehensions that resize what they run over, with the places of those among its Series.lists.
     resizing: dict[ast.AST, set[int]] = field(default_factory=dict)
+    # The expressions whose iterators meet others at run time, and so must give their items at once.
+    eager: set[ast.AST] = field(default_factory=set)
     # The functions that stand for comprehensions, which must stay the same.
     invented: dict[tuple[ast.AST, str], Definition] = field(default_factory=dict)
 
@@ -143,6 +142,10 @@ class Scope:
         self._steps = 0
         self.lessons = lessons
         self.callers: list[Frame] = []
+        self.changes: collections.Counter[int] = collections.Counter()  # How often each list or dict has been changed.
+        # While an iterator's items are collected ahead of time: the values met, and the names with their frames.
+        self.values_read: list[Any] | None = None
+        self.names_read: set[tuple[Frame, str]] = set()
         self.frozen: dict[int, tuple[Any, str]] = {}  # The lists and dicts that may not be changed, and why.
         # For the schedule: the functions met, the loops that do not become a For, and the numbers that it names.
         self.definitions: set[Definition] = set()
@@ -296,6 +299,8 @@ class Scope:
         return self.admit(name, self._outside(name))
 
     def _local(self, frame: Frame, name: str) -> Any:
+        if self.values_read is not None:
+            self.names_read.add((frame, name))
         unbound = f"local variable '{name}' is read before it is assigned; give it a value beforehand"
         unsure = name not in frame.names or bound_flag(name) in frame.names
         if unsure and (frame.definition.node, name) not in self.lessons.outliving:

@@ -29,7 +29,7 @@ class Guard:
 
     is_broken: Callable[[], bool]
     message: str
-    names: frozenset[str] = frozenset()  # Which the loop may not bind.
+    names: frozenset[tuple[Any, str]] = frozenset()  # With their frames: those that the loop may not bind.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +54,14 @@ class Series:
         return [source for source in self.sources if isinstance(source, list | RunTimeList)]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Iterator:
     """What Python works out only as it is run over."""
 
     start: Callable[[], Any]  # Gives a Series or a comprehensions.Generator.
     # In a list, so that it crosses loops and branches. None for the view of a dict, which is never used up.
     is_used: list[Any] | None = field(default_factory=lambda: [False])
+    origin: Any = None  # The expression that made it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +82,7 @@ class RunTimeList:
     first_length: Any
     model: Any = None  # An item, of values that only have types; None until one is seen.
     columns: list[Any] = field(default_factory=list)
-    # How many changes have been traced: of any kind, and of its length.
-    changes: int = 0
-    resizes: int = 0
+    resizes: int = 0  # How many changes of its length have been traced.
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +134,10 @@ def is_array(thing: Any) -> bool:
 
 def is_container(thing: Any) -> bool:
     return isinstance(thing, list | dict)
+
+
+def is_view(thing: Any) -> bool:
+    return isinstance(thing, Iterator) and thing.is_used is None
 
 
 def is_tree(thing: Any) -> bool:
