@@ -65,14 +65,13 @@ void LaneBody::divergent_while(Op* old) {
 int LaneBody::most_stragglers(const Op* old) {
   const auto keeps_together = [&](const Op* op) {
     const bool carries_floats = op->has(kWrites) && array_of(op)->is(Kind::Var) && is_float(array_of(op)->dtype());
-    return carries_floats || (op != old && is_loop(op)) || op->is(Kind::Alloc) ||
-           op->is(Kind::Atomic) || op->flag(kAtomic) ||
-           (is_memory_access(op) && loop_.accesses.at(op).indexing == Indexing::Local);
+    return carries_floats || (op != old && is_loop(op)) || op->is(Kind::Alloc) || op->is(Kind::Atomic) ||
+           op->flag(kAtomic) || (is_memory_access(op) && loop_.accesses.at(op).indexing == Indexing::Local);
   };
   if (target_.is_device() || any_op(old, keeps_together) || !rounds_alike_in_lanes(old, target_)) return 0;
   const int few = std::min(lanes_ / 4, kScalarRoundsPerVector * lanes_ / static_cast<int>(loop_.op->attrs.count));
   return few > 0 && choose_whether(b, old, "finish_alone", true, "a few lanes may go on far longer than the rest") ? few
-                                                                                                                  : 0;
+                                                                                                                   : 0;
 }
 
 void LaneBody::finish_alone(Op* old, Op* running) {

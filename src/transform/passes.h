@@ -182,6 +182,9 @@ Pass skip_quiet_rounds;
 // quicker, and leaves no issue slots for the check.
 Pass unroll_lookups;
 
+// CPUs: a sequential loop whose keys index a table too large for the cache fetches the entries of later keys.
+Pass prefetch_lookups;
+
 // CPUs: in scalar loops, a key is wrapped only if it is out of range as it stands.
 Pass defer_wraps;
 

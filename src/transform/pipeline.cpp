@@ -72,6 +72,7 @@ constexpr Step kSteps[] = {
     {"split_recurrences", split_recurrences, For::Cpus},
     {"skip_quiet_rounds", skip_quiet_rounds, For::Cpus},
     {"unroll_lookups", unroll_lookups, For::Cpus},
+    {"prefetch_lookups", prefetch_lookups, For::Cpus},
     {"defer_wraps", defer_wraps, For::Cpus},
     {"carry_on_device", carry_on_device, For::Devices},
     {"map_to_device", map_to_device, For::Devices},

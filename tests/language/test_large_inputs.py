@@ -133,3 +133,36 @@ def test_short_rows_that_lie_far_apart_are_fetched_ahead(cpu):
     # The rows span more than any CPU's cache.
     vast = np.lib.stride_tricks.as_strided(x, x.shape, (1 << 26, 1000, 4))
     assert " prefetch " in ty.kernel(energies).compile(vast).ir("prefetch_rows")
+
+
+def placed(keys, table):
+    for i in range(len(keys)):
+        table[keys[i]] = table[keys[i]] // 2 + i % 100
+
+
+def probed(keys, table):
+    for key in keys:
+        slot = key * 7919 % len(table)
+        while table[slot] != 0:
+            slot = (slot + 1) % len(table)
+        table[slot] = 1
+
+
+@pytest.mark.parametrize("function", [placed, probed])
+def test_entries_of_a_large_table_are_fetched_ahead(cpu, function):
+    keys, table = np.arange(5003) * 613 % 2999 - 1000, np.zeros(9000, np.int64)
+    assert " prefetch " not in ty.kernel(function).compile(keys, table).ir("prefetch_lookups")
+    # It is larger than any CPU's cache, but only the pages that are written take memory.
+    vast, kernel = np.zeros(1 << 27, np.int64), cpu.kernel(function)
+    assert " prefetch " in ty.kernel(function).compile(keys, vast).ir("prefetch_lookups")
+    want = np.zeros(len(vast), np.int64)
+    function(keys, want)
+    kernel(keys, vast)
+    np.testing.assert_array_equal(np.flatnonzero(vast), written := np.flatnonzero(want))
+    np.testing.assert_array_equal(vast[written], want[written])
+
+
+def test_a_wild_key_is_only_fetched(cpu):
+    keys = np.r_[np.zeros(5000, np.int64), 2**62, np.zeros(70, np.int64)]
+    with pytest.raises(IndexError, match=str(2**62)):
+        cpu.kernel(placed)(keys, np.zeros(1 << 27, np.int64))
