@@ -100,6 +100,30 @@ def autoregression(x: Array) -> Array:
     return out
 
 
+def primes(x: Array) -> int:
+    count = 0
+    for number in range(2, len(x) // 8):
+        for factor in range(2, int(number**0.5) + 1):
+            if number % factor == 0:
+                break
+        else:
+            count += 1
+    return count
+
+
+def distinct(x: Array) -> int:
+    table, count = np.full(4 * len(x), -1), 0
+    for value in x:
+        key = int(abs(value) * 1e6)
+        slot = key * 40503 % len(table)
+        while table[slot] >= 0 and table[slot] != key:
+            slot = (slot + 1) % len(table)
+        if table[slot] < 0:
+            table[slot] = key
+            count += 1
+    return count
+
+
 # Each takes one vector of normal numbers.
 SEQUENTIAL_KERNELS: tuple[Callable[[Array], Any], ...] = (
     first_above,
@@ -112,4 +136,6 @@ SEQUENTIAL_KERNELS: tuple[Callable[[Array], Any], ...] = (
     insertion_sort,
     edit_distance,
     autoregression,
+    primes,
+    distinct,
 )

@@ -80,7 +80,6 @@ class Loops(Statements):
         """Its clauses become loops and branches around the body, so that they see what that changes."""
         assert isinstance(generator.node, ast.GeneratorExp)
         frame, element, live = generator.own_frame(), generator.node.elt, self.frame.definition.live[node]
-
         unrolls = generator.node not in self.lessons.looping and self.is_short(generator.iterable)
 
         def require_few(are_few: bool) -> None:
