@@ -176,6 +176,12 @@ Op* Builder::shuffle(Ops vectors, std::vector<int> lanes) {
   return make(Kind::Shuffle, type, std::move(vectors), {.lanes = std::move(lanes)});
 }
 
+Op* Builder::ceil_div(Op* a, Op* b) {
+  // The usual form shows that it is not negative, but would overflow for a count such as sys.maxsize.
+  const bool has_room = a->range.high <= Range{}.high - std::max<int64_t>(b->range.high - 1, 0);
+  return has_room ? floor_div(add(add(a, b), -1), b) : add(floor_div(add(a, -1), b), 1);
+}
+
 Op* Builder::product(std::span<Op* const> factors) {
   Op* total = index(1);
   for (Op* factor : factors) total = mul(total, factor);

@@ -63,7 +63,7 @@ class Builder {
   Op* mul(Op* a, int64_t b) { return mul(a, integer(a->type, b)); }
   Op* floor_div(Op* a, int64_t b) { return floor_div(a, integer(a->type, b)); }
   Op* mod(Op* a, int64_t b) { return mod(a, integer(a->type, b)); }
-  Op* ceil_div(Op* a, Op* b) { return floor_div(add(add(a, b), -1), b); }
+  Op* ceil_div(Op* a, Op* b);  // By a positive number.
   Op* ceil_div(Op* a, int64_t b) { return ceil_div(a, index(b)); }
   Op* product(std::span<Op* const> factors);
   Op* build(const Linear& sum);

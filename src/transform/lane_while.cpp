@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "ir/choices.h"
-#include "transform/expand/expansions.h"
 #include "transform/lane_body.h"
 #include "transform/lane_shuffles.h"
 #include "transform/loops.h"
@@ -61,14 +60,15 @@ void LaneBody::divergent_while(Op* old) {
   if (few > 0) b.when(b.load(are_few), [&] { finish_alone(old, b.load(running)); });
 }
 
-// Zero if the lanes stay together. Rounds of floats wait on latency, which a vector hides.
+// Zero if the lanes stay together. Rounds of floats or functions wait on latency, which a vector hides.
 int LaneBody::most_stragglers(const Op* old) {
   const auto keeps_together = [&](const Op* op) {
     const bool carries_floats = op->has(kWrites) && array_of(op)->is(Kind::Var) && is_float(array_of(op)->dtype());
-    return carries_floats || (op != old && is_loop(op)) || op->is(Kind::Alloc) || op->is(Kind::Atomic) ||
-           op->flag(kAtomic) || (is_memory_access(op) && loop_.accesses.at(op).indexing == Indexing::Local);
+    return carries_floats || (op != old && is_loop(op)) || op->has(kCallsLibrary) || op->is(Kind::Alloc) ||
+           op->is(Kind::Atomic) || op->flag(kAtomic) ||
+           (is_memory_access(op) && loop_.accesses.at(op).indexing == Indexing::Local);
   };
-  if (target_.is_device() || any_op(old, keeps_together) || !rounds_alike_in_lanes(old, target_)) return 0;
+  if (target_.is_device() || any_op(old, keeps_together)) return 0;
   const int few = std::min(lanes_ / 4, kScalarRoundsPerVector * lanes_ / static_cast<int>(loop_.op->attrs.count));
   return few > 0 && choose_whether(b, old, "finish_alone", true, "a few lanes may go on far longer than the rest") ? few
                                                                                                                    : 0;

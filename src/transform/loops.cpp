@@ -200,11 +200,17 @@ Ops unflatten(Builder& b, Op* flat, std::span<Op* const> extents) {
 
 Pieces::Pieces(Rewriter& rewriter, const Nest& nest, int64_t length)
     : rewriter_(rewriter), nest_(nest), length_(length), extents_(rewriter.map(nest.extents())) {
+  constexpr int64_t kEndless = int64_t{1} << 62;
   Builder& b = rewriter.builder();
   for (Op*& extent : extents_) extent = b.max(extent, b.index(0));
   innermost_extent_ = extents_.back();
   extents_.back() = b.ceil_div(innermost_extent_, length);
   count_ = b.product(extents_);
+  if (extents_.size() == 1 || count_->range.high <= kEndless) return;
+  // Only an error can end such a nest, but its count must not wrap round.
+  Op* roughly = b.real(value_type(DType::F64), 1);
+  for (Op* extent : extents_) roughly = b.mul(roughly, b.cast(extent, DType::F64));
+  if (holds(b, b.lt(b.real(roughly->type, kEndless), roughly))) count_ = b.index(kEndless);
 }
 
 Op* Pieces::length_of(Op* piece) const {

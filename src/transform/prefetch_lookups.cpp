@@ -17,7 +17,7 @@ constexpr int64_t kAhead = 64;  // Iterations.
 constexpr int64_t kLongLoop = 4096;
 constexpr int64_t kStretch = 1024;
 constexpr int64_t kNearby = 8192;   // Elements.
-constexpr int kLongestOffset = 32;  // Operations.
+constexpr int kLongestOffset = 32;  // Operations, which are done twice.
 constexpr size_t kMostLookups = 4;
 
 // The accesses of a loop whose offsets follow from keys that it reads in order, so that later ones can be foreseen.
@@ -78,6 +78,11 @@ class LookupPrefetcher : public Rewriter {
 
   Op* rewrite(Op* old) override {
     if (!is_long_serial_loop(old) || !old->operands[0]->invariant() || is_in_lanes(old)) return copy(old);
+    // Beside other work the misses hardly count.
+    const auto is_long = [](const Op* op) {
+      return op->is(Kind::Tasks) || (op->is(Kind::For) && !is_small(op->operands[0]));
+    };
+    if (any_op(old->body(), is_long)) return copy(old);
     Lookups lookups(old);
     Op* extent = map(old->operands[0]);
     std::erase_if(lookups.accesses, [&](const Op* access) {
@@ -112,14 +117,16 @@ class LookupPrefetcher : public Rewriter {
       Op* apart = b.add(b.sub(b.cast(far[k], DType::U64), b.cast(near[k], DType::U64)), kNearby);
       jumps = b.either(jumps, b.lt(b.integer(apart->type, 2 * kNearby), apart));
     }
-    b.loop(b.min(b.sub(extent, first), b.index(kStretch)), Mode::Serial, [&](Op* i) {
-      b.when(jumps, [&] {
-        const Ops offsets = offsets_at(b.add(b.add(first, i), ahead));
+    Op* count = b.min(b.sub(extent, first), b.index(kStretch));
+    const auto run = [&](bool fetches) {
+      b.loop(count, Mode::Serial, [&](Op* i) {
+        const Ops offsets = fetches ? offsets_at(b.add(b.add(first, i), ahead)) : Ops{};
         for (size_t k = 0; k < offsets.size(); ++k)
           b.make(Kind::Prefetch, {}, {map(array_of(lookups.accesses[k])), offsets[k]});
+        inline_block(loop->body(), {b.add(first, i)});
       });
-      inline_block(loop->body(), {b.add(first, i)});
-    });
+    };
+    b.when(jumps, [&] { run(true); }, [&] { run(false); });
   }
 
   Op* foresee(Op* value, const Lookups& lookups, const Block& body, Copies& copies) {

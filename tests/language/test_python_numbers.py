@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -122,6 +123,44 @@ def test_counting_past_64_bits(cpu):
     cpu.agrees(count, 2**63 - 101, 100)
     with pytest.raises(OverflowError):
         cpu.kernel(count)(2**63 - 101, 101)
+
+
+def test_counts_near_the_largest_int(backend):
+    def lengths(x, n):
+        return len(range(0, n, 3)), len(range(5, n, 1000)), len(range(n, 0, -7)), x[:n:7], x[3:n:n], x[::-n]
+
+    def first_past(x, n):
+        for i in range(0, n, 3):
+            if i > x[50]:
+                return i
+        return -1
+
+    def halvings(x, n):
+        old, new = x * 1.0, x * 0.0
+        for i in range(n):
+            new[:] = old / 2
+            old, new = new, old
+            if old[9] < 1e-3:
+                return i
+        return -1
+
+    for function in (lengths, first_past, halvings):
+        backend.agrees(function, np.arange(100), sys.maxsize)
+
+
+def test_a_parallel_loop_of_the_largest_count_is_not_skipped(cpu):
+    def endless(n):
+        for i in ty.grid(n):
+            assert i < 10000
+
+    def nested(n):
+        for i in range(n):
+            for j in range(n):
+                assert i + j < 10000
+
+    for function in (endless, nested):
+        with pytest.raises(AssertionError):
+            cpu.kernel(function)(sys.maxsize)
 
 
 def test_ints_and_floats_compare_exactly(cpu):

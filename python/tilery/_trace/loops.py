@@ -244,7 +244,7 @@ class Loops(Statements):
 
     def _run_stoppable_for(self, node: ast.For, count: Any, rotation: BuffersRotate, step: Body) -> None:
         e, period = self.e, rotation.period
-        rounds = self.operate(ast.FloorDiv, self.operate(ast.Add, count, period - 1), period)
+        rounds = e.make_steps(0, count, period).count
 
         def also(test: Any) -> Any:
             return e.operator("bitwise_and", [test, self._not_stopped(node)])
