@@ -62,6 +62,17 @@ Value full(Emitter& e, const Ops& shape, const Value& value, DType dtype) {
   return e.generate(dtype, shape, [&](const Ops& index) { return narrow(e.b, e.load(source, index), dtype); }, true);
 }
 
+Op* element_count(Emitter& e, const Ops& shape, const Message& too_many) {
+  ir::Builder& b = e.b;
+  Op* count = b.product(shape);
+  if (shape.size() < 2 || count->range.low >= 0) return count;
+  Op* rough = b.real(ir::value_type(DType::F64), 1);
+  for (Op* extent : shape) rough = b.mul(rough, b.cast(extent, DType::F64));
+  if (Op* fits = b.lt(rough, b.real(rough->type, 0x1p62)); !e.known(fits))
+    e.check(fits, ErrorKind::ValueError, too_many);
+  return count;
+}
+
 Op* count_steps(Emitter& e, Op* distance, Op* step) {
   ir::Builder& b = e.b;
   Op* zero = b.index(0);

@@ -41,6 +41,8 @@ Op* pick(ir::Builder& b, Op* position, const Ops& entries);
 Op* flat_position(ir::Builder& b, const Ops& index, const Ops& shape);
 // The other way round.
 Ops index_at(ir::Builder& b, Op* position, const Ops& shape);
+// The product of some extents. An array that is never stored may have so many elements that it would wrap round.
+Op* element_count(Emitter& e, const Ops& shape, const Message& too_many = Message("this array is too big"));
 // len(range(0, distance, step)), for a positive step.
 Op* count_steps(Emitter& e, Op* distance, Op* step);
 

@@ -24,6 +24,11 @@ Steps make_steps(Emitter& e, const Value& start, const Value& stop, const Value&
   e.check(b.ne(stride, b.index(0)), ErrorKind::ValueError, Message("a range's step must not be zero"));
   Op* backwards = b.lt(stride, b.index(0));
   const auto forwards = [&](Op* value) { return e.choose(backwards, b.mul(value, -1), value); };
+  for (Op* value : {distance, stride}) {
+    if (Op* negates = b.lt(b.index(ir::Range{}.low), value);
+        value->range.low == ir::Range{}.low && !e.known(b.invert(backwards)) && !e.known(negates))
+      e.check(b.either(b.invert(backwards), negates), ErrorKind::OverflowError, Message("this range is too long"));
+  }
   return {first, stride, count_steps(e, forwards(distance), forwards(stride))};
 }
 

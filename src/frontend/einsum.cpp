@@ -176,8 +176,8 @@ class Contraction {
 
   Value as_matrices(const Operand& operand, const Labels& batch, const Labels& rows, const Labels& columns) const {
     Ops shape = shape_of(batch);
-    shape.push_back(e.b.product(shape_of(rows)));
-    shape.push_back(e.b.product(shape_of(columns)));
+    shape.push_back(element_count(e, shape_of(rows)));
+    shape.push_back(element_count(e, shape_of(columns)));
     const Value view = arranged(operand, joined(joined(batch, rows), columns));
     return rows.size() == 1 && columns.size() == 1 ? view : reshape_to(e, view, shape);
   }

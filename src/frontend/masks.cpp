@@ -165,7 +165,7 @@ Value list_positions(Emitter& e, const Value& flags, Op* size, const std::functi
 Mask new_mask(Emitter& e, const Value& flags) {
   ir::Builder& b = e.b;
   const Ops shape = flags.shape();
-  Op* size = b.product(shape);
+  Op* size = element_count(e, shape);
   // A product of sizes has too wide a range to tell.
   if (e.known(b.le(size, b.index(INT32_MAX)))) size = b.assume(size, {0, INT32_MAX});
   // The size tells later passes how much memory a selection can need.

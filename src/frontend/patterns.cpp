@@ -26,12 +26,6 @@ void require_within(Emitter& e, const Formula& positions, Op* extent) {
           Message("an index is out of bounds for size ") << extent);
 }
 
-Op* checked_size(Emitter& e, const Ops& shape) {
-  Op* size = e.b.index(1);
-  for (Op* extent : shape) size = checked(e, Kind::Mul, size, extent);
-  return size;
-}
-
 }  // namespace
 
 Value tri(Emitter& e, const Ops& shape, const Value& diagonal, DType dtype) {
@@ -81,7 +75,7 @@ void fill_diagonal(Emitter& e, const Value& array, const Value& value) {
   while (line.rank() > 1) line = writable_diagonal(e, line, zero, 0, 1);
   if (value.rank() == 0) return set_item(e, line, {Ellipsis{}}, value);
   // NumPy goes round a vector that is too short, and does nothing with an empty one.
-  Op* count = e.b.product(value.shape());
+  Op* count = element_count(e, value.shape());
   line.axes[0].extent = e.choose(e.b.eq(count, e.b.index(0)), count, line.axes[0].extent);
   set_item(e, line, {Ellipsis{}}, cycled(e, value, line.shape()));
 }
@@ -102,7 +96,7 @@ Values mesh(Emitter& e, const Values& vectors, bool cartesian, bool sparse, bool
 
 Values unravel_index(Emitter& e, const Value& positions, const Ops& shape) {
   Formula rest = as_positions(e, positions);
-  require_within(e, rest, checked_size(e, shape));
+  require_within(e, rest, element_count(e, shape));
   Values indices(shape.size());
   for (size_t k = shape.size(); k-- > 0;) {
     indices[k] = k == 0 ? rest : rest.apply("remainder", python_number(shape[k]));
@@ -113,7 +107,7 @@ Values unravel_index(Emitter& e, const Value& positions, const Ops& shape) {
 
 Value ravel_multi_index(Emitter& e, const Values& indices, const Ops& shape, std::string_view mode) {
   if (indices.size() != shape.size()) e.refuse("give one index for each dimension", ErrorKind::ValueError);
-  checked_size(e, shape);
+  element_count(e, shape);
   Formula position(e, e.b.index(0));
   for (size_t k = 0; k < shape.size(); ++k) {
     const Formula extent(e, shape[k]);

@@ -101,7 +101,7 @@ Value merge_groups(Emitter& e, const Value& view, const std::vector<Group>& grou
     const auto run = std::span(view.axes).subspan(end, group.old_extents.size());
     if (const std::optional<Axis> axis = as_one_axis(e, run)) plain.axes.push_back(*axis);
     end += run.size();
-    shape.push_back(e.b.product(group.old_extents));
+    shape.push_back(element_count(e, group.old_extents));
     lens.strides.push_back(run.empty() ? e.b.index(0) : strides[end - 1]);
     lens.spacing.push_back(run.empty() ? 0 : spacing[end - 1]);
   }
@@ -211,7 +211,7 @@ bool is_contiguous(Emitter& e, const Value& value) { return !value.is_array() ||
 
 Value reshape(Emitter& e, const Value& value, const Values& extents) {
   ir::Builder& b = e.b;
-  Op* size = b.product(value.shape());
+  Op* size = element_count(e, value.shape());
   Ops shape = as_indices(e, extents, "an extent");
   Message mismatch("cannot reshape array of size ");
   mismatch << size << " into shape " << shape << "; the extents must multiply to the size";
@@ -222,14 +222,7 @@ Value reshape(Emitter& e, const Value& value, const Values& extents) {
     e.check(b.ne(b.product(shape), b.index(0)), ErrorKind::ValueError, mismatch);
     *unknown = missing_extent(e, value.shape(), shape);
   }
-  // A product that wraps round could pass for the size.
-  if (shape.size() > 1 && b.product(shape)->range.low < 0) {
-    Op* rough = b.real(ir::value_type(DType::F64), 1);
-    for (Op* extent : shape) rough = b.mul(rough, b.cast(extent, DType::F64));
-    if (Op* fits = b.lt(rough, b.real(rough->type, 0x1p62)); !e.known(fits))
-      e.check(fits, ErrorKind::ValueError, mismatch);
-  }
-  same_extent(e, size, b.product(shape), mismatch);
+  same_extent(e, size, element_count(e, shape, mismatch), mismatch);
   return reshape_to(e, value, shape);
 }
 
@@ -261,7 +254,7 @@ Value flat_iterator(Emitter& e, const Value& value) {
 Value ravel(Emitter& e, const Value& value) {
   const Value array = as_array(e, value);
   Op* contiguous = contiguity(e, array);
-  if (e.known(contiguous)) return reshape_to(e, array, {e.b.product(array.shape())});
+  if (e.known(contiguous)) return reshape_to(e, array, {element_count(e, array.shape())});
   return copy_of(e, flattened(e, array), array, !e.decidable(contiguous));
 }
 

@@ -163,6 +163,28 @@ def test_a_parallel_loop_of_the_largest_count_is_not_skipped(cpu):
             cpu.kernel(function)(sys.maxsize)
 
 
+def test_a_range_that_cannot_be_counted_is_not_empty(cpu):
+    with pytest.raises(OverflowError):
+        cpu.kernel(lambda n: len(range(n, -n, -n)))(2**62)
+
+
+@pytest.mark.parametrize(
+    "flatten",
+    [
+        lambda x: x.ravel()[5],
+        lambda x: x.reshape(-1)[5],
+        lambda x: np.cumsum(x)[5],
+        lambda x: np.sort(x, axis=None)[5],
+        lambda x: x[x > 1],
+    ],
+)
+def test_an_array_whose_size_would_wrap_is_too_big(backend, flatten):
+    kernel = backend.kernel(lambda x, n: flatten(np.broadcast_to(x, (n, 4))))
+    for count in (2**62, 2**62 + 1):
+        with pytest.raises((ValueError, MemoryError), match=r"too (big|large)"):
+            kernel(np.arange(4), count)
+
+
 def test_ints_and_floats_compare_exactly(cpu):
     def compare(n, x):
         return n == x, n < x, n >= x, x < n, x != n
