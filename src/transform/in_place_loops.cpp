@@ -6,6 +6,7 @@
 #include "analysis/varying.h"
 #include "ir/remarks.h"
 #include "transform/lane_choice.h"
+#include "transform/lane_latency.h"
 #include "transform/loop_body.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -70,10 +71,22 @@ class LaneGiver : public Rewriter {
 
  private:
   Op* rewrite(Op* old) override {
+    if (old->is(Kind::For) && old->attrs.mode == Mode::Lanes && !old->flag(kScheduled) &&
+        fresh_values_of(old) == Fresh::First && !any_op(old, writes_memory))
+      return reverse(old);
     if (!is_long_serial_loop(old) || is_in_lanes(old) || !can_vectorise(old) || !only_reads_ahead(old))
       return copy(old);
     remark(b, Verdict::Proven, old, "it only reads ahead of what it writes, so vectors may run in order");
     return copy(old, {.count = lanes_for(old, target_), .mode = Mode::Lanes});
+  }
+
+  Op* reverse(const Op* sum) {
+    remark(b, Verdict::Rearranged, sum, "summed backwards, so that only its last term waits for the round before");
+    Op* extent = map(sum->operands[0]);
+    Op* index = b.begin(Kind::For, {}, map(sum->operands), sum->attrs)->body().args[0];
+    inline_block(sum->body(), {b.sub(b.add(extent, -1), index)});
+    b.end();
+    return nullptr;
   }
 
   const Target& target_;

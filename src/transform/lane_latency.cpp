@@ -66,4 +66,23 @@ bool has_slow_rounds(const Op* loop) {
   });
 }
 
+Fresh fresh_values_of(const Op* loop) {
+  const Op* around = loop->parent->owner;
+  if (!around || !around->is(Kind::For) || accumulators_of(loop).empty()) return Fresh::Nowhere;
+  const auto pace = [](const Op* access, const Op* of) {
+    return linear_form(offset_of(access)).factor_of(of->body().args[0]);
+  };
+  Fresh found = Fresh::Nowhere;
+  for (const Op* write : around->body().ops) {
+    if (!writes_memory(write)) continue;
+    walk(loop->body(), [&](const Op* read) {
+      if (!is_memory_access(read) || array_of(read) != array_of(write)) return;
+      const bool slides = std::abs(pace(write, around)) == 1 && pace(read, around) == pace(write, around);
+      if (slides || depends_on(loop->operands[0], around->body().args[0]))
+        found = slides && pace(read, loop) == -pace(write, around) ? Fresh::First : Fresh::Last;
+    });
+  }
+  return found;
+}
+
 }  // namespace tilery::transform

@@ -12,4 +12,9 @@ bool waits_on_latency(const ir::Op* loop);
 // Whether each round of a sequential loop waits for the one before much longer than for one operation.
 bool has_slow_rounds(const ir::Op* loop);
 
+// Where a sum reads what the last round of the loop around it stored: it runs over a growing row, as in a triangular
+// solve, or over a sliding window, as in a filter.
+enum class Fresh : uint8_t { Nowhere, First, Last };
+Fresh fresh_values_of(const ir::Op* loop);
+
 }  // namespace tilery::transform

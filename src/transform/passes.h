@@ -166,6 +166,8 @@ Pass schedule_threads;
 
 // CPUs: a Serial loop that only reads ahead of what it writes gets Lanes.
 //   for j { v[j] = v[j] + v[j + 1] }
+// And a sum that begins with what the round before stored runs its Lanes backwards.
+//   for n { for k { s += a[k] * y[n - 1 - k] }; y[n] = s }
 Pass give_lanes_in_order;
 
 // CPUs: library functions that feed a Serial loop's chain, or only follow from it, run on vectors before and after it,

@@ -170,25 +170,11 @@ class Vectoriser : public Rewriter {
     return vectors;
   }
 
-  // A sum over a growing row, as in a triangular solve, or over a sliding window, as in a filter, ends on what the last
-  // round stored. A vector load of that would wait for the store to retire, where a scalar load takes it at once.
-  static bool ends_on_fresh_values(const LaneLoop& loop) {
-    const Op* around = loop.op->parent->owner;
-    if (!around || !around->is(Kind::For) || accumulators_of(loop.op).empty()) return false;
-    const Op* round = around->body().args[0];
-    const auto pace = [&](const Op* access) { return linear_form(offset_of(access)).factor_of(round); };
-    return std::ranges::any_of(around->body().ops, [&](const Op* write) {
-      return writes_memory(write) && std::ranges::any_of(loop.accesses, [&](const auto& entry) {
-               return array_of(entry.first) == array_of(write) &&
-                      (depends_on(loop.op->operands[0], round) ||
-                       (std::abs(pace(write)) == 1 && pace(entry.first) == pace(write)));
-             });
-    });
-  }
-
   // Scalar iterations are less code than masks that the hardware lacks, and quicker than gathering records.
   bool can_mask(const LaneLoop& loop) const {
-    if (target_.is_device() || target_.smallest_masked_bytes == 0 || ends_on_fresh_values(loop)) return false;
+    // A vector load of what the last round stored would wait for it to retire, where a scalar load takes it at once.
+    if (target_.is_device() || target_.smallest_masked_bytes == 0 || fresh_values_of(loop.op) != Fresh::Nowhere)
+      return false;
     const auto is_stepped_read = [&](const Op* access, const AccessPlan& plan) {
       return access->is(Kind::Load) && target_.smallest_masked_bytes == 1 &&
              (plan.last_field_used == 0 || 16 * plan.fields <= loop.op->attrs.count);

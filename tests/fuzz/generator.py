@@ -442,6 +442,24 @@ class Writer:
                         {count}
                     {v}[{i}] += {self.pick(k, k, f"{k} + 128 * {j}")}"""
 
+    def filters(self, v, i, j, k):
+        """Each element takes a reduction over a window of those before it."""
+        a = self.array(1, LARGEST_LOOPED)
+        order = self.pick(f"min(len({a}), 19)", f"len({a}) % 7", f"len({a}) // 2")
+        rows, earlier = self.pick(
+            (f"{order}, len({a})", f"{v}[{i} - 1 - {j}]"),
+            (f"{order}, len({a})", f"{v}[{i} - {order} + {j}]"),
+            (f"len({a}) - {order} - 1, -1, -1", f"{v}[{i} + 1 + {j}]"),
+        )
+        step = self.pick(f"{k} += {earlier} * ({a}[{j}].real > 0)", f"{k} ^= {earlier}", f"{k} = max({k}, {earlier})")
+        return f"""
+                {v} = ({a}.real > 1).astype(np.{self.pick("int16", "int32", "int64")})
+                for {i} in range({rows}):
+                    {k} = {v}[{i}]
+                    for {j} in range({order}):
+                        {step}
+                    {v}[{i}] = ({k} + 3) % 11"""
+
     def searches(self, v, i, j, k):
         """A loop whose rounds mostly change nothing, alone or for each of several elements."""
         a, each = self.array(1, LARGEST_LOOPED), f"{i}_"
@@ -547,7 +565,7 @@ class Writer:
             lambda: self.elements(v, *loops),
             lambda: self.random.choice([self.rounds, self.matrices, self.cursors, self.sweeps])(v, *loops),
             lambda: self.random.choice([self.steps, self.flights, self.stragglers])(v, *loops),
-            lambda: self.random.choice([self.searches, self.in_place, self.carriers])(v, *loops),
+            lambda: self.random.choice([self.searches, self.in_place, self.carriers, self.filters])(v, *loops),
         )
         return textwrap.dedent(text).strip()
 

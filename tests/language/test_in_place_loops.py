@@ -77,6 +77,25 @@ def test_they_get_vectors_or_a_variable():
             assert words in str(ty.kernel(function).explain(numbers(1003), target=AVX512))
 
 
+def test_a_recursive_filter_takes_its_newest_term_last(backend):
+    def forwards(y, a):
+        for n in range(len(a), len(y)):
+            for k in range(len(a)):
+                y[n] += a[k] * y[n - 1 - k]
+
+    def backwards(y, a):
+        for n in range(len(y) - len(a) - 1, -1, -1):
+            peak = y[n]
+            for k in range(1, len(a)):
+                peak = max(peak, y[n + k] - a[k])
+            y[n] = peak
+
+    for function in (forwards, backwards):
+        for order in (0, 1, 5, 16, 43):
+            backend.agrees(function, np.arange(150) * 7919 % 31, np.arange(order) % 5 - 2)
+        assert "summed backwards" in str(ty.kernel(function).explain(np.ones(150), np.ones(20), target=AVX512))
+
+
 def test_arguments_that_overlap_are_read_again(backend):
     def two_arrays(v, w):
         for j in range(1, len(v) - 1):
