@@ -16,6 +16,19 @@ namespace {
 
 int64_t capacity_of(const Op* array) { return std::max<int64_t>(array->operands[0]->range.high, 1); }
 
+// The Updates of an If whose sides do nothing but combine a value each into one variable; else none.
+Ops alternative_updates(const Op* branch) {
+  Ops updates;
+  for (const Block* region : branch->regions) {
+    if (region->ops.size() != 1 || !region->ops[0]->is(Kind::Update)) return {};
+    updates.push_back(region->ops[0]);
+  }
+  const bool are_alike = array_of(updates[0]) == array_of(updates[1]) &&
+                         updates[0]->attrs.combiner == updates[1]->attrs.combiner &&
+                         stored_value(updates[0])->dtype() == stored_value(updates[1])->dtype();
+  return are_alike && array_of(updates[0])->is(Kind::Var) ? updates : Ops{};
+}
+
 }  // namespace
 
 std::string summary_of(const LaneLoop& loop, int vectors) {
@@ -126,12 +139,12 @@ void LaneBody::for_each_lane(Op* mask, const std::function<void(Op*)>& body) {
          [&](Op* lane) { b.when(mask ? lane_of(mask, lane) : b.boolean(true), [&] { body(lane); }); });
 }
 
-Op* LaneBody::access_variable(Op* old) {
+Op* LaneBody::access_variable(const Op* old, Op* given) {
   const auto sum = sums_.find(array_of(old));
   const bool reduces = sum != sums_.end() && old->is(Kind::Update);
   Op* variable = reduces ? sum->second : rewriter_.map(array_of(old));
   if (old->is(Kind::Load)) return b.load(variable);
-  Op* value = b.splat(rewriter_.map(stored_value(old)), variable->type.lanes);
+  Op* value = b.splat(given ? given : rewriter_.map(stored_value(old)), variable->type.lanes);
   if (old->is(Kind::Update))
     value = b.cast(b.apply(old->attrs.combiner, {b.cast(b.load(variable), value->dtype()), value}), variable->dtype());
   // A variable that is uniform is only written where all the lanes that can see it agree.
@@ -251,6 +264,10 @@ Op* LaneBody::lane_by_lane(const Op* old, const Ops& operands) {
 void LaneBody::branch(const Op* old) {
   constexpr int kCheaperThanABranch = 12;
   Op* condition = wide(old->operands[0]);
+  if (const Ops updates = alternative_updates(old); !updates.empty() && sums_.contains(array_of(updates[0]))) {
+    access_variable(updates[0], b.select(condition, wide(stored_value(updates[0])), wide(stored_value(updates[1]))));
+    return;
+  }
   for (const Block* region : old->regions) {
     if (region->ops.empty()) continue;
     Op* mask = within_mask(region == old->regions[0] ? condition : b.invert(condition));

@@ -42,7 +42,8 @@ class LaneBody {
   void under(ir::Op* mask, const std::function<void()>& body);
   void for_each_lane(ir::Op* mask, const std::function<void(ir::Op*)>& body);
 
-  ir::Op* access_variable(ir::Op* old);
+  // `given` takes the place of the value that it writes.
+  ir::Op* access_variable(const ir::Op* old, ir::Op* given = nullptr);
   ir::Op* access_local(ir::Op* old);
   ir::Op* read_row(const ir::Op* old);
   void update_in_turn(const ir::Op* old);

@@ -103,6 +103,26 @@ def test_columns_and_rows_in_one_expression(backend):
     backend.agrees(lambda x: (x.sum(0) + x.sum(1), x.min(0) - x.max(0), x.sum(0)[::-1]), normal(150, 150))
 
 
+def test_either_side_of_a_branch_accumulates(backend):
+    def losses(x):
+        total, mixed, peak = 0.0, 0, -9
+        for i in range(len(x)):
+            if x[i] > -5:
+                if abs(x[i]) <= 2:
+                    total += 0.5 * x[i] * x[i]
+                else:
+                    total -= i
+            if x[i] % 2:
+                mixed += 3
+            else:
+                mixed += x[i]
+            peak = max(peak, i % 90) if x[i] == 3 else max(peak, x[i])
+        return total, mixed, peak
+
+    for length in (0, 5, 1003):
+        backend.agrees(losses, np.arange(length) * 7 % 19 - 9)
+
+
 def test_a_long_float32_sum_stays_accurate(backend):
     total = backend.kernel(lambda x: x.sum())(np.full(20_000_000, 0.1, np.float32))
     assert abs(total / 2e6 - 1) < 1e-5
