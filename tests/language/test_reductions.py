@@ -117,7 +117,7 @@ def test_either_side_of_a_branch_accumulates(backend):
             else:
                 mixed += x[i]
             peak = max(peak, i % 90) if x[i] == 3 else max(peak, x[i])
-        return total, mixed, peak
+        return np.array([total, mixed, peak], np.float64)
 
     for length in (0, 5, 1003):
         backend.agrees(losses, np.arange(length) * 7 % 19 - 9)
