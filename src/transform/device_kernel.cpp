@@ -348,7 +348,7 @@ void DeviceKernel::launch_aligned(const Nest& nest, int width, const Linear& anc
   });
 }
 
-// A team would then spend longer in meeting than one thread does on all the work.
+// Without shuffles, a team would then spend longer at barriers than one thread does on all the work.
 bool DeviceKernel::only_repeats_short_loops(const Ops& statements) {
   constexpr int64_t kFewIterations = 8;
   const auto needs_team = [&](Op* op) {
@@ -364,7 +364,7 @@ bool DeviceKernel::only_repeats_short_loops(const Ops& statements) {
 void DeviceKernel::run_once(const Ops& statements, const std::function<void()>& before,
                             const std::function<void()>& after) {
   needs_whole_group_ = true;
-  if (!only_repeats_short_loops(statements)) plan_team(statements);
+  if (target_.warp > 1 || !only_repeats_short_loops(statements)) plan_team(statements);
   launch(b.index(1), [&](Op*) {
     before();
     for (Op* statement : statements) rewriter_.emit(statement);

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -186,3 +187,23 @@ def test_the_least_int16_stays_negative(backend, name):
     backend.agrees(uses, x)
     if backend.name == "cuda":  # ptxas does not wrap this instruction's result.
         assert "neg.s16" not in ty.kernel(lambda x: negate(x) > 3).compile(x, target="cuda:sm_90a").assembly
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+@pytest.mark.parametrize("name", NEGATIONS)
+def test_extremes_of_negated_integers(backend, name, dtype):
+    negate = NEGATIONS[name]
+
+    def extremes(x):
+        y = negate(x)
+        a, b, c = y[:, 0], y[:, 1], y[:, 2]
+        larger = np.where(a > b, a, b)
+        return y * y.max(axis=1, keepdims=True), y.min(axis=1), np.where(larger > c, larger, c), np.clip(a, b, c)
+
+    x = (np.arange(31 * 16).reshape(31, 16) * 7919 % 23 - 11).astype(dtype)
+    backend.agrees(extremes, x)
+    if backend.name == "cuda":  # ptxas may lose a negation that an extreme takes.
+        code = ty.kernel(extremes).compile(x, target="cuda:sm_90a").assembly
+        for kernel in code.split(".entry"):
+            taken = re.findall(r"%r\d+", "".join(re.findall(r"(?:min|max)\.[su]32.*", kernel)))
+            assert not set(re.findall(r"neg\.s32\s+(%r\d+)", kernel)) & set(taken)

@@ -107,8 +107,8 @@ def test_one_thread_runs_a_recurrence_whose_inner_loops_are_short(backend):
     for count in (2, 50):
         x, weights = np.linspace(0, 1, 300), np.linspace(0, 1, count)
         backend.agrees(filtered, x, weights)
-        source = ty.kernel(filtered).compile(x, weights, target="cuda:sm_80").source
-        assert ("__shfl" in source) == (count == 50)
+        source = ty.kernel(filtered).compile(x, weights, target="opencl").source
+        assert ("barrier(" in source) == (count == 50)
 
 
 def test_a_search_reads_its_key_and_stores_its_count_once(backend):

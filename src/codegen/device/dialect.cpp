@@ -80,6 +80,7 @@ constexpr Spelling kCudaSpellings[] = {
     {"barrier", "__syncthreads()"},
     {"narrow", "narrow($0)", R"(
 __device__ inline u32 narrow(u32 x) { asm("" : "+r"(x)); return x; })"},
+    {"hide", "($t)($0 ^ blockIdx.z)"},
     {"count_bits", "__popc($0)"},
     {"count_bits.u64", "__popcll($0)"},
     {"shared", "__shared__ __align__($2) u8 $0[$1]"},
@@ -197,6 +198,7 @@ constexpr Spelling kOpenClSpellings[] = {
     {"group", "get_group_id(0)"},
     {"thread", "get_local_id(0)"},
     {"barrier", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"},
+    {"hide", "($t)($0 ^ get_group_id(2))"},
     {"count_bits", "popcount($0)"},
     {"narrow", "narrow($0)", R"(
 u32 narrow(u32 x) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/codegen.h"
+#include "codegen/device/ptxas_faults.h"
 #include "codegen/device/warpgroups.h"
 #include "codegen/device/writer.h"
 #include "codegen/emitter.h"
@@ -29,20 +30,17 @@ Lanes words_of(const std::string& vector, int count) {
   return words;
 }
 
-// ptxas widens the result of a 16-bit negation without wrapping it, so -(-32768) comes out positive. Whatever a
-// compiler could turn into one therefore stays in 32 bits, behind a barrier to optimisation.
-bool may_negate_16_bits(const Lanewise& operation) {
-  constexpr Kind kKinds[] = {Kind::Neg, Kind::Abs, Kind::Add,  Kind::Sub,    Kind::Mul,
-                             Kind::Fma, Kind::Div, Kind::Cast, Kind::Bitcast};
-  return operation.result == DType::I16 && bytes_of(operation.operand) > 1 &&
-         std::ranges::count(kKinds, operation.op.kind) > 0;
-}
-
 class KernelEmitter final : public Emitter<Lanes> {
  public:
   KernelEmitter(const ir::Function& function, const Target& target, const Numbering& numbering, const Op& launch,
                 Writer& writer)
-      : Emitter(function, 1), target_(target), numbering_(numbering), launch_(launch), shared_(launch), out_(writer) {}
+      : Emitter(function, 1),
+        target_(target),
+        numbering_(numbering),
+        launch_(launch),
+        shared_(launch),
+        negations_(launch),
+        out_(writer) {}
 
   void emit_kernel() {
     out_.position = launch_.source;
@@ -191,7 +189,12 @@ class KernelEmitter final : public Emitter<Lanes> {
     for (int lane = 0; lane < operation.op.type.lanes; ++lane) {
       Lanes scalars;
       for (const Lanes& operand : operands) scalars.push_back(operand[lane]);
-      std::string text = expression(operation, scalars);
+      Lanes taken = scalars;
+      for (size_t k = 0; k < taken.size(); ++k) {
+        if (negations_.must_hide(operation.op, operation.op.operands[k]))
+          taken[k] = out_.spell("hide", {taken[k]}, operation.operand);
+      }
+      std::string text = expression(operation, taken);
       if (may_negate_16_bits(operation)) text = out_.spell("narrow", {text});
       results.push_back(scalars == previous ? results.back() : out_.define(operation.result, text));
       previous = std::move(scalars);
@@ -520,6 +523,7 @@ class KernelEmitter final : public Emitter<Lanes> {
   const Numbering& numbering_;
   const Op& launch_;
   SharedLayout shared_;
+  Negations negations_;
   Writer& out_;
   std::unordered_map<const Op*, std::string> views_;  // By Describe.
   std::string leave_ = "return;";
