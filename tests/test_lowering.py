@@ -125,3 +125,19 @@ def test_only_large_results_bypass_the_cache():
     for n, streams in [(1 << 16, False), (1 << 23, True)]:
         x = np.empty(n, np.float32)
         assert ("vmovnt" in add.compile(x, x, target=AVX512).assembly) == streams
+
+
+def test_a_long_body_is_not_copied_for_many_elements():
+    def elements_per_thread(terms):
+        factors = tuple(range(2, 2 + terms))
+
+        def horner(x):
+            y = x
+            for factor in factors:
+                y = y * x + factor
+            return y
+
+        compiled = ty.kernel(horner).compile(np.zeros(1 << 20, np.float32), target="opencl")
+        return compiled.config["choices"]["elements_per_thread"].value
+
+    assert elements_per_thread(400) < elements_per_thread(10)

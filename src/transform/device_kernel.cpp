@@ -286,7 +286,11 @@ int DeviceKernel::threads_per_group(const Op* loop) const {
 }
 
 int DeviceKernel::elements_per_thread(const Nest& nest) const {
-  const int widest = vector_width(nest);
+  constexpr int64_t kMostOps = 2000;  // Each element gets a copy of the body, and long kernels compile slowly.
+  int64_t size = 0;
+  walk(nest.body(), [&](const Op*) { ++size; });
+  int widest = vector_width(nest);
+  while (widest > 1 && size * widest > kMostOps) widest /= 2;
   if (widest == 1) return 1;
   // Loads that cannot be vectors gain nothing, and a row's ragged end would run the loop again while its warp waits.
   const bool streams = reads_down_columns(nest.innermost());

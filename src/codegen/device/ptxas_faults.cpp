@@ -32,7 +32,8 @@ bool Negations::must_hide(const Op& user, const Op* operand) const {
 }
 
 // Indices are in linear form, which shows their negations. Other arithmetic may simplify to one.
-bool Negations::may_be_one(const Op* value) const {
+bool Negations::may_be_one(const Op* value, int depth) const {
+  constexpr int kDeepest = 4;
   const bool is_index = value->dtype() == DType::Index;
   const auto is_negative = [](const Op* op) { return op->is(Kind::Const) && op->attrs.bits < 0; };
   if (is_float(value->dtype()) || value->dtype() == DType::Bool) return false;
@@ -43,14 +44,17 @@ bool Negations::may_be_one(const Op* value) const {
     case Kind::Abs:
     case Kind::Add:
     case Kind::Fma:
-    case Kind::Div:
-    case Kind::Select: return !is_index;
-    case Kind::Shuffle: return std::ranges::any_of(value->operands, [&](const Op* op) { return may_be_one(op); });
+    case Kind::Div: return !is_index;
+    case Kind::Select:
+    case Kind::Shuffle:
+      // Past a few of these, looking further would cost more than hiding.
+      if (depth == kDeepest) return !is_index;
+      return std::ranges::any_of(value->operands, [&](const Op* op) { return may_be_one(op, depth + 1); });
     case Kind::Cast:
     case Kind::Bitcast:
     case Kind::Assume:
     case Kind::Lane:
-    case Kind::Splat: return may_be_one(value->operands[0]);
+    case Kind::Splat: return may_be_one(value->operands[0], depth);
     case Kind::Load: return variables_.contains(array_of(value));
     default: return false;
   }

@@ -20,7 +20,7 @@ class Negations {
   bool must_hide(const ir::Op& user, const ir::Op* operand) const;
 
  private:
-  bool may_be_one(const ir::Op* value) const;
+  bool may_be_one(const ir::Op* value, int depth = 0) const;
 
   std::unordered_set<const ir::Op*> variables_;  // That may hold one.
 };
