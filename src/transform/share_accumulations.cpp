@@ -68,7 +68,9 @@ class AccumulationSharer : public Rewriter {
 
   // Finds the sequential loops, from this one inwards, that only accumulations at computed places hold in order.
   void relax(Op* loop) {
-    const auto is_unsuitable = [](const Op* op) {
+    const auto is_unsuitable = [&](const Op* op) {
+      // Even if no two iterations meet there, a parallel loop can only accumulate into a variable from outside.
+      if (op->is(Kind::Store) && array_of(op)->is(Kind::Var)) return !inside(array_of(op), loop->body());
       return (op->has(kEffect) && !op->is(Kind::While)) || (is_parallel_loop(op) && !is_small(op->operands[0]));
     };
     if (is_parallel_loop(loop) || is_small(loop->operands[0]) || any_op(loop->body(), is_unsuitable) ||

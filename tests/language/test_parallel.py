@@ -206,6 +206,19 @@ def test_long_histograms(backend):
     backend.agrees(tally, image, np.ones(203, np.float32), *totals)
 
 
+def test_a_scatter_beside_a_name_that_one_iteration_sets(backend):
+    def counted(keys):
+        counts, fifth = np.zeros(10, np.int64), -1
+        for i in range(len(keys)):
+            counts[keys[i]] += 1
+            if i == 5:
+                fifth = keys[i]
+        return counts, int(fifth)
+
+    for length in (0, 3, 200_003):
+        backend.agrees(counted, np.arange(length) * 7 % 10)
+
+
 def test_accumulating_whole_vectors(backend):
     def deposit(cells, amounts, grid):
         for p in ty.grid(len(cells)):
